@@ -1,0 +1,5 @@
+//go:build !all
+
+package testenv
+
+const everyEngine = false
