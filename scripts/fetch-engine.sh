@@ -8,22 +8,15 @@
 
 OS2=2.19.1 OS3=3.5.0 ES7=7.17.29 ES8=8.19.6 ES9=9.2.0
 
-conda_environment() {
-	local conda
-	conda=$(command -v micromamba mamba conda | head -n 1) || true
-	[ -n "$conda" ] || die "micromamba or conda is needed to install OpenSearch: see https://mamba.readthedocs.io"
-	# OpenSearch 2 needs the Security Manager, which later JDKs dropped.
-	"$conda" create --quiet --yes --prefix "$2" --override-channels --channel conda-forge "opensearch=$1" openjdk=21
-}
-
-conda_opensearch() { cached "conda/opensearch-$1" conda_environment "$1"; }
+# OpenSearch 2 needs the Security Manager, which JDKs after 21 dropped.
+conda_opensearch() { cached "conda/opensearch-$1" conda_environment "opensearch=$1" openjdk=21; }
 
 # maven FOLDER ARTIFACT... copies artifacts from Maven Central into FOLDER.
 maven() {
 	need mvn "Debian: apt-get install maven"
 	local artifact
 	for artifact in "${@:2}"; do
-		(cd "$SCRATCH" && mvn --quiet --batch-mode dependency:copy -Dartifact="$artifact" -DoutputDirectory="$1")
+		(cd "$SCRATCH" && mvn --quiet --batch-mode -Djansi.mode=strip dependency:copy -Dartifact="$artifact" -DoutputDirectory="$1")
 	done
 }
 

@@ -2,11 +2,9 @@
 # Prints the folder that holds a dependency, and fetches or builds it the first time.
 # The cache is $SPLADECAR_CACHE, by default ~/.cache/spladecar.
 #
-# Usage: fetch.sh tokenizers | onnxruntime | model tiny|distil | python NAME | node | golangci-lint
+# Usage: fetch.sh tokenizers | onnxruntime | model tiny|distil | python NAME | node | linters
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
-
-GOLANGCI_LINT=v2.12.2
 
 # wheel NAME unpacks the wheel pinned by hash in requirements/NAME.txt into $SCRATCH/wheel. It is never installed.
 wheel() {
@@ -22,11 +20,14 @@ tokenizers() {
 	need cargo "install Rust, see https://rustup.rs"
 	need g++ "install a C++ compiler (Debian: apt-get install g++)"
 	go -C "$ROOT" mod download "$module"
-	cp -R "$(go -C "$ROOT" list -m -f '{{.Dir}}' "$module")" "$SCRATCH/source"
-	chmod -R u+w "$SCRATCH/source"
+	cp -R --no-preserve=mode "$(go -C "$ROOT" list -m -f '{{.Dir}}' "$module")" "$SCRATCH/source"
 	say "Building libtokenizers.a takes about two minutes."
 	cargo build --quiet --release --locked --manifest-path "$SCRATCH/source/Cargo.toml" --target-dir "$SCRATCH/target"
-	install -D -m 644 -t "$1" "$SCRATCH/target/release/libtokenizers.a" "$SCRATCH/source/LICENSE"
+	install -D -m 644 -t "$1" "$SCRATCH/target/release/libtokenizers.a"
+	cargo tree --locked --manifest-path "$SCRATCH/source/Cargo.toml" --edges normal --prefix none | sort -u |
+		while read -r crate version _; do
+			copy_licences "$1/licenses/$crate" "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$crate-${version#v}"
+		done
 }
 
 onnxruntime() {
@@ -67,10 +68,6 @@ node_packages() {
 	xargs npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$2" <"$1"
 }
 
-golangci_lint() {
-	GOBIN=$1 GOFLAGS='' go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$GOLANGCI_LINT"
-}
-
 # pinned NAME prints NAME with a digest of its requirements, so that a change to them gets a new folder.
 pinned() {
 	local list=$ROOT/scripts/requirements/$1.txt
@@ -87,6 +84,9 @@ onnxruntime) cached "$(pinned onnxruntime)" onnxruntime ;;
 	cached "python/$name" python_environment "$ROOT/scripts/requirements/$2.txt"
 	;;
 node) cached "$(pinned node)" node_packages "$ROOT/scripts/requirements/node.txt" ;;
-golangci-lint) cached "golangci-lint-$GOLANGCI_LINT" golangci_lint ;;
-*) die "usage: fetch.sh tokenizers | onnxruntime | model tiny|distil | python NAME | node | golangci-lint" ;;
+linters)
+	mapfile -t packages <"$ROOT/scripts/requirements/linters.txt"
+	cached "conda/$(pinned linters)" conda_environment "${packages[@]}"
+	;;
+*) die "usage: fetch.sh tokenizers | onnxruntime | model tiny|distil | python NAME | node | linters" ;;
 esac

@@ -23,29 +23,47 @@ need_python() {
 	python3 -m pip --version >/dev/null 2>&1 || die "pip is not installed (Debian: apt-get install python3-pip)"
 }
 
-# cached NAME COMMAND... prints the cache's folder NAME, which "COMMAND... FOLDER" fills the first time.
-# The folder is filled in place, since conda and Python environments cannot be moved.
+# cached NAME COMMAND... prints the cache's folder NAME, which "COMMAND... FOLDER" fills the first time,
+# with $SCRATCH for its temporary files. It is filled in place: conda and Python environments cannot be moved.
 cached() {
 	local folder=$CACHE/$1
+	local SCRATCH=$folder.scratch
 	shift
 	mkdir -p "$(dirname "$folder")"
 	(
 		flock 6
 		if [ ! -e "$folder.done" ] || [ ! -d "$folder" ]; then
 			say "Preparing $folder"
-			rm -rf "$folder" "$folder.done"
-			SCRATCH=$(mktemp -d "$CACHE/scratch.XXXXXX")
-			trap 'chmod -R u+w "$SCRATCH"; rm -rf "$SCRATCH"' EXIT
+			rm -rf "$folder" "$folder.done" "$SCRATCH"
+			mkdir "$SCRATCH"
 			"$@" "$folder" >&2 6>&-
+			rm -rf "$SCRATCH"
 			touch "$folder.done"
 		fi
 	) 6>"$folder.lock"
 	printf '%s\n' "$folder"
 }
 
+# conda_environment PACKAGE... FOLDER
+conda_environment() {
+	local conda
+	conda=$(command -v micromamba mamba conda | head -n 1) || true
+	[ -n "$conda" ] || die "micromamba or conda is needed to install $1: see https://mamba.readthedocs.io"
+	"$conda" create --quiet --yes --prefix "${!#}" --override-channels --channel conda-forge "${@:1:$#-1}"
+}
+
 # clone FROM TO copies a folder, by hard links where the file system allows.
 clone() {
 	cp -al "$1" "$2" 2>/dev/null || { rm -rf "$2" && cp -a "$1" "$2"; }
+}
+
+# copy_licences TO FOLDER... copies the licence files that stand at the top of each folder.
+copy_licences() {
+	local folder
+	for folder in "${@:2}"; do
+		[ ! -d "$folder" ] || find "$folder/" -maxdepth 1 -type f -iregex '.*/[^/]*\(licen[cs]e\|copying\|notice\)[^/]*' \
+			-exec install -D -m 644 -t "$1" {} +
+	done
 }
 
 free_port() {
