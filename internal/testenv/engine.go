@@ -17,6 +17,8 @@ import (
 // An Engine is a running Elasticsearch or OpenSearch, shared with other tests.
 type Engine struct {
 	Name, URL string
+	// Username, Password and CACert, a file, are set on a secured engine.
+	Username, Password, CACert string
 	Features
 }
 
@@ -101,6 +103,9 @@ func Prefix(t testing.TB) string {
 	prefix, _ := prefixes.LoadOrStore(t, fmt.Sprintf("t%s-", strings.ToLower(rand.Text()[:10])))
 	return prefix.(string)
 }
+
+// StateIndex returns the name of the test's own state index.
+func StateIndex(t testing.TB) string { return Prefix(t) + "state" }
 
 // Index returns a name that no other test uses. Every index, data stream, template
 // and pipeline under the test's prefix is deleted when it ends.
