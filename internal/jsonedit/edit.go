@@ -1,0 +1,102 @@
+// Package jsonedit changes JSON by byte offset, so that all it does not touch stays exactly as it was written.
+package jsonedit
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+)
+
+// An Edit replaces the bytes from Start up to End with Text.
+type Edit struct {
+	Start, End int
+	Text       []byte
+}
+
+// Apply returns data with the edits made. They must not overlap. With no edits it returns data itself.
+func Apply(data []byte, edits []Edit) []byte {
+	if len(edits) == 0 {
+		return data
+	}
+	slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
+	size := len(data)
+	for _, e := range edits {
+		size += len(e.Text) - (e.End - e.Start)
+	}
+	out, done := make([]byte, 0, size), 0
+	for _, e := range edits {
+		out = append(append(out, data[done:e.Start]...), e.Text...)
+		done = e.End
+	}
+	return append(out, data[done:]...)
+}
+
+// Plain returns data with its comments turned into spaces, so that offsets stay the same.
+// The engines accept comments in a document and return them in replies. Without any, it returns data itself.
+func Plain(data []byte) []byte {
+	if !bytes.Contains(data, []byte("/*")) && !bytes.Contains(data, []byte("//")) {
+		return data
+	}
+	plain, copied := data, false
+	for i := 0; i < len(data); i++ {
+		if data[i] == '"' {
+			i = stringEnd(data, i)
+		} else if n := commentLength(data[i:]); n > 0 {
+			if !copied {
+				plain, copied = bytes.Clone(data), true
+			}
+			for j := range n {
+				plain[i+j] = ' '
+			}
+			i += n - 1
+		} else if n < 0 {
+			break
+		}
+	}
+	return plain
+}
+
+// stringEnd returns the offset of the quote that closes the string opening at start.
+func stringEnd(data []byte, start int) int {
+	i := start + 1
+	for ; i < len(data) && data[i] != '"'; i++ {
+		if data[i] == '\\' {
+			i++
+		}
+	}
+	return i
+}
+
+// commentLength returns the length of the comment that opens data: 0 for none, -1 for one that never closes.
+func commentLength(data []byte) int {
+	if len(data) < 2 || data[0] != '/' {
+		return 0
+	}
+	switch data[1] {
+	case '*':
+		if end := bytes.Index(data[2:], []byte("*/")); end >= 0 {
+			return end + 4
+		}
+		return -1
+	case '/':
+		if end := bytes.IndexAny(data, "\r\n"); end >= 0 {
+			return end
+		}
+		return len(data)
+	}
+	return 0
+}
+
+// OneLine returns a valid document on one line, as a bulk request needs it. Only line breaks and comments change.
+func OneLine(data []byte) []byte {
+	if !bytes.ContainsAny(data, "\r\n") {
+		return data
+	}
+	line := bytes.Clone(Plain(data))
+	for i, c := range line {
+		if c == '\r' || c == '\n' {
+			line[i] = ' '
+		}
+	}
+	return line
+}
