@@ -1,17 +1,15 @@
 package testenv
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/json"
-	"fmt"
-	"io"
-	"net/http"
+	"net/url"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
+
+	"spladecar/internal/cluster"
 )
 
 // An Engine is a running Elasticsearch or OpenSearch, shared with other tests.
@@ -19,7 +17,10 @@ type Engine struct {
 	Name, URL string
 	// Username, Password and CACert, a file, are set on a secured engine.
 	Username, Password, CACert string
+	// Client may do anything.
+	Client *cluster.Client
 	Features
+	private bool
 }
 
 // Features say what an engine's build can do. The Elasticsearch builds that tests use are reduced ones.
@@ -57,11 +58,31 @@ func Engines(t testing.TB) []*Engine {
 // Named returns the engine os2, os3, es7, es8, es9, os2-neural or os2-secure.
 func Named(t testing.TB, name string) *Engine {
 	t.Helper()
-	url := os.Getenv(variable(name))
-	if url == "" {
+	if os.Getenv(variable(name)) == "" {
 		t.Fatalf("%s is not set: run the tests with make, or under scripts/with-engines.sh %s --", variable(name), name)
 	}
-	return &Engine{Name: name, URL: url, Features: features[name]}
+	return connect(t, name, os.Getenv(variable(name)), os.Getenv(variable(name)+"_CONFIG"))
+}
+
+// connect takes an address, with the password if any, and the engine's configuration folder.
+func connect(t testing.TB, name, address, config string) *Engine {
+	t.Helper()
+	parsed, err := url.Parse(address)
+	if err != nil {
+		t.Fatalf("%s: %v", variable(name), err)
+	}
+	e := &Engine{Name: name, Username: parsed.User.Username(), Features: features[name]}
+	e.Password, _ = parsed.User.Password()
+	parsed.User = nil
+	e.URL = parsed.String()
+	if parsed.Scheme == "https" && config != "" {
+		e.CACert = filepath.Join(config, "ca.pem")
+	}
+	e.Client, err = cluster.Connect(context.Background(), cluster.Config{URL: address, CACert: e.CACert})
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return e
 }
 
 func variable(name string) string {
@@ -72,52 +93,40 @@ func variable(name string) string {
 // A body of []byte or string goes as it is, and any other as JSON.
 func (e *Engine) Do(t testing.TB, method, path string, body any) []byte {
 	t.Helper()
-	var data []byte
-	switch b := body.(type) {
-	case nil:
-	case []byte:
-		data = b
-	case string:
-		data = []byte(b)
-	default:
-		data, _ = json.Marshal(b)
-	}
-	req, _ := http.NewRequestWithContext(context.Background(), method, e.URL+path, bytes.NewReader(data))
-	req.Header.Set("Content-Type", "application/json")
-	res, err := http.DefaultClient.Do(req)
+	reply, err := e.Client.Do(context.Background(), method, path, body)
 	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = res.Body.Close() }()
-	reply, _ := io.ReadAll(res.Body)
-	if res.StatusCode > 299 {
-		t.Fatalf("%s: %s %s: %s", e.Name, method, path, reply)
+		t.Fatalf("%s: %s %s: %v", e.Name, method, path, err)
 	}
 	return reply
 }
 
-var prefixes sync.Map
-
-// Prefix returns the start of every index name of this test. A subtest has its own.
-func Prefix(t testing.TB) string {
-	prefix, _ := prefixes.LoadOrStore(t, fmt.Sprintf("t%s-", strings.ToLower(rand.Text()[:10])))
-	return prefix.(string)
+// JSON is Do with the reply decoded into out.
+func (e *Engine) JSON(t testing.TB, method, path string, body, out any) {
+	t.Helper()
+	if err := e.Client.JSON(context.Background(), method, path, body, out); err != nil {
+		t.Fatalf("%s: %s %s: %v", e.Name, method, path, err)
+	}
 }
 
-// StateIndex returns the name of the test's own state index.
-func StateIndex(t testing.TB) string { return Prefix(t) + "state" }
-
-// Index returns a name that no other test uses. Every index, data stream, template
-// and pipeline under the test's prefix is deleted when it ends.
-func (e *Engine) Index(t testing.TB, suffix string) string {
-	e.cleanUp(t)
-	return Prefix(t) + suffix
+// A PrivateEngine is an OpenSearch 2.19 of one test's own, which it may crash.
+type PrivateEngine struct {
+	*Engine
+	folder string
 }
 
-func (e *Engine) cleanUp(t testing.TB) {
-	t.Cleanup(func() {
-		for _, name := range strings.Fields(string(e.Do(t, "GET", "/_cat/indices/"+Prefix(t)+"*?h=index&format=txt", nil))) {
-			e.Do(t, "DELETE", "/"+name, nil)
-		}
-	})
+// StartEngine starts a private engine, which takes some ten seconds, and removes it when the test ends.
+func StartEngine(t testing.TB, env ...string) *PrivateEngine {
+	t.Helper()
+	folder := script(t, env, "engine.sh", "start", "os2")
+	t.Cleanup(func() { script(t, nil, "engine.sh", "stop", folder) })
+	address := Output(t, exec.Command("bash", "-c", `. "$0"/env && printf %s "$SPLADECAR_TEST_OS2"`, folder))
+	e := connect(t, "os2", address, "")
+	e.private = true
+	return &PrivateEngine{e, folder}
+}
+
+// Restart kills the engine as a crash would, and returns when it answers again.
+func (e *PrivateEngine) Restart(t testing.TB) {
+	t.Helper()
+	script(t, nil, "engine.sh", "restart", e.folder)
 }
