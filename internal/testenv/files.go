@@ -76,3 +76,16 @@ func Output(t testing.TB, cmd *exec.Cmd) string {
 	}
 	return string(stdout)
 }
+
+// Program returns the path of a system program, or fails the test and names the Debian package that has it.
+func Program(t testing.TB, name, debianPackage string) string {
+	t.Helper()
+	// An ordinary user's PATH leaves out the servers' folder.
+	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	t.Fatalf("%s is not installed (Debian: apt-get install %s)", name, debianPackage)
+	return ""
+}
