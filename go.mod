@@ -2,7 +2,14 @@ module spladecar
 
 go 1.26.8
 
-require github.com/maypok86/otter/v2 v2.4.0
+require (
+	github.com/go-json-experiment/json v1.27.2
+	github.com/maypok86/otter/v2 v2.4.0
+	github.com/nlpodyssey/gopickle v0.3.0
+	github.com/x448/float16 v0.8.4
+	golang.org/x/sys v0.48.0
+	google.golang.org/protobuf v1.36.12
+)
 
 require (
 	github.com/aws/aws-sdk-go-v2/config v1.34.3
@@ -37,6 +44,7 @@ require (
 	github.com/cenkalti/backoff/v5 v5.0.3 // indirect
 	github.com/daulet/tokenizers v1.22.1 // indirect
 	github.com/elastic/elastic-transport-go/v8 v8.9.0 // indirect
+	github.com/elastic/go-elasticsearch/v8 v8.19.7 // indirect
 	github.com/go-logr/logr v1.4.3 // indirect
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
@@ -54,4 +62,8 @@ require (
 	go.opentelemetry.io/otel/trace v1.29.0 // indirect
 	golang.org/x/sys v0.48.0 // indirect
 	golang.org/x/term v0.44.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	golang.org/x/term v0.44.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	pgregory.net/rapid v1.3.0 // indirect
 )

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package head
+
+func kernels() []kernel { return nil }
