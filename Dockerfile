@@ -17,7 +17,7 @@ RUN make install PREFIX=/out && mkdir /models
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /out /usr/local
 COPY --from=build --chown=65532:65532 /models /models
-ENV HF_HOME=/models SPLADECAR_LISTEN=0.0.0.0:9280
+ENV XDG_CACHE_HOME=/models SPLADECAR_LISTEN=0.0.0.0:9280
 USER 65532:65532
 VOLUME /models
 EXPOSE 9280
