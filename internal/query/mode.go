@@ -30,6 +30,9 @@ func ParseMode(name string) (Mode, error) {
 // NeedsWeights reports whether the mode reads the weights stored with documents.
 func (m Mode) NeedsWeights() bool { return m == Sparse || m == Hybrid }
 
+// TieBreaker is what the other fields count, beside the best one, when keywords are searched for in several.
+const TieBreaker = 0.5
+
 // Balance returns the boost that makes one side of a hybrid search score weight for its best document.
 // A side that found nothing keeps its plain weight.
 func Balance(weight, best float32) float32 {

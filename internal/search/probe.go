@@ -1,0 +1,126 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"spladecar/expand"
+	"spladecar/internal/catalog"
+	"spladecar/internal/cluster"
+	"spladecar/internal/query"
+)
+
+// sharedParams decide which shards and statistics a search sees, so its probes must have them too.
+var sharedParams = []string{"routing", "preference", "search_type", "ignore_unavailable", "allow_no_indices", "expand_wildcards"}
+
+// probe runs a search of our own over the documents of the caller's search, with the caller's credentials.
+// It is a plain _search, because _msearch takes a further privilege on OpenSearch.
+func (j *job) probe(ctx context.Context, filterPath string, reply any, members ...pair) error {
+	params := url.Values{"filter_path": {filterPath}}
+	for _, name := range sharedParams {
+		// On _explain the routing finds one document, whose score must still be the one that a search gives it.
+		if j.params.Has(name) && (name != "routing" || j.Endpoint != "_explain") {
+			params.Set(name, j.params.Get(name))
+		}
+	}
+	for _, name := range []string{"pit", "runtime_mappings", "derived"} {
+		members = append(members, pair{name, j.body.get(name).bytes()})
+	}
+	return j.Caller.JSON(ctx, http.MethodPost, cluster.Path(j.Index, "_search")+"?"+params.Encode(), object(members...), reply)
+}
+
+// bestScore returns the highest score that q gives a document which passes the filters, or 0 if none matches.
+func (j *job) bestScore(ctx context.Context, q dsl, filters []dsl) (float32, error) {
+	q = filtered(q, filters...)
+	j.mu.Lock()
+	best, known := j.best[string(q)]
+	j.mu.Unlock()
+	if known {
+		return best, nil
+	}
+	var reply struct {
+		Hits struct {
+			Best float32 `json:"max_score"`
+		} `json:"hits"`
+	}
+	err := j.probe(ctx, "hits.max_score", &reply,
+		pair{"size", dsl("1")}, pair{"stored_fields", quote("_none_")}, pair{"track_total_hits", dsl("false")}, pair{"query", q})
+	if err != nil {
+		return 0, fmt.Errorf("find the best score: %w", err)
+	}
+	j.mu.Lock()
+	j.best[string(q)] = reply.Hits.Best
+	j.mu.Unlock()
+	return reply.Hits.Best, nil
+}
+
+// frequencies counts in the target's indices, for a model that has no query weights of its own.
+func (j *job) frequencies(t *target) query.Frequencies {
+	return func(ctx context.Context, terms expand.Vector) (int64, []int64, error) {
+		// The engine would refuse more. The terms that are left out count as absent.
+		counted := terms[:min(len(terms), engineClauses)]
+		filters := []pair{{"all", dsl(`{"match_all":{}}`)}}
+		for i, clause := range features(t.field, counted) {
+			filters = append(filters, pair{strconv.Itoa(i), filtered(clause, t.only...)})
+		}
+		var reply struct {
+			Aggregations map[string]struct {
+				Buckets map[string]struct {
+					Count int64 `json:"doc_count"`
+				} `json:"buckets"`
+			} `json:"aggregations"`
+		}
+		err := j.probe(ctx, "aggregations", &reply,
+			pair{"size", dsl("0")}, pair{"track_total_hits", dsl("false")}, pair{"query", filtered(stamped(t.field), t.only...)},
+			pair{"aggs", typed("terms", pair{"filters", typed("filters", filters...)})})
+		buckets := reply.Aggregations["terms"].Buckets
+		holding := make([]int64, len(terms))
+		for i := range counted {
+			holding[i] = buckets[strconv.Itoa(i)].Count
+		}
+		return buckets["all"].Count, holding, err
+	}
+}
+
+// maxIndices is the most indices that visibleIndices lists.
+const maxIndices = 10_000
+
+// visibleIndices asks which indices hold documents that this search can reach. It reads one document a shard.
+func (j *job) visibleIndices(ctx context.Context) ([]*catalog.Index, error) {
+	var reply struct {
+		Aggregations map[string]struct {
+			Buckets []struct {
+				Name string `json:"key"`
+			} `json:"buckets"`
+		} `json:"aggregations"`
+	}
+	err := j.probe(ctx, "aggregations", &reply, pair{"size", dsl("0")}, pair{"terminate_after", dsl("1")},
+		pair{"aggs", typed("indices", pair{"terms", object(pair{"field", quote("_index")}, pair{"size", integer(maxIndices)})})})
+	if err != nil {
+		return nil, fmt.Errorf("list the indices of the search: %w", err)
+	}
+	known, err := j.catalog.Resolve(ctx, j.Index)
+	if err != nil {
+		return nil, err
+	}
+	byName := make(map[string]*catalog.Index, len(known))
+	for _, index := range known {
+		byName[index.Name] = index
+	}
+	var visible []*catalog.Index
+	for _, bucket := range reply.Aggregations["indices"].Buckets {
+		if index, ok := byName[bucket.Name]; ok {
+			visible = append(visible, index)
+			continue
+		}
+		hidden, err := j.catalog.Resolve(ctx, bucket.Name) // a point in time may cover what no pattern does
+		if err != nil {
+			return nil, err
+		}
+		visible = append(visible, hidden...)
+	}
+	return visible, nil
+}
