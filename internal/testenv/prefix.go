@@ -8,7 +8,6 @@ import (
 	"sync"
 	"testing"
 
-	"spladecar/internal/catalog"
 	"spladecar/internal/cluster"
 )
 
@@ -29,12 +28,6 @@ func StateIndex(t testing.TB) string { return "spladecar-state-" + strings.TrimS
 func (e *Engine) Index(t testing.TB, suffix string) string {
 	e.cleanUp(t)
 	return Prefix(t) + suffix
-}
-
-// Catalog returns a catalog that follows only the test's own indices.
-func (e *Engine) Catalog(t testing.TB) *catalog.Catalog {
-	e.cleanUp(t)
-	return catalog.New(e.Client, catalog.Options{Indices: Prefix(t) + "*", StateIndex: StateIndex(t)})
 }
 
 func (e *Engine) cleanUp(t testing.TB) {
