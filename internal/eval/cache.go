@@ -23,7 +23,7 @@ type Encodings struct {
 	Encoder *expand.Encoder
 	// Folder holds one file for each collection, recipe and precision. Empty turns the cache off.
 	Folder string
-	// Progress is told how many of the texts that were not cached are done. It may be nil.
+	// Progress is told how many of the texts that were not cached are done, from 0. It may be nil.
 	Progress func(done, total int)
 	Log      *slog.Logger
 }
@@ -62,6 +62,9 @@ func (e Encodings) Vectors(ctx context.Context, source string, texts []string) (
 		}
 	}
 	done := 0
+	if len(missing) > 0 && e.Progress != nil {
+		e.Progress(done, len(missing))
+	}
 	for batch := range slices.Chunk(missing, encodeBatch) {
 		vectors, err := e.Encoder.Documents(ctx, recipe, batch)
 		if err != nil {

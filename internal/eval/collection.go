@@ -77,8 +77,12 @@ func findFile(folder string, stems ...string) string {
 	return ""
 }
 
-// ReadQueries reads a collection but for its documents. The files are those that Locate returned.
+// ReadQueries reads a collection but for its documents.
 func ReadQueries(f Files) (*Collection, error) {
+	f, err := f.Locate()
+	if err != nil {
+		return nil, err
+	}
 	if f.Queries == "" {
 		return nil, errors.New("no queries: give a folder that holds queries.jsonl, or --queries FILE")
 	}
@@ -105,8 +109,12 @@ func ReadQueries(f Files) (*Collection, error) {
 	return c, nil
 }
 
-// Read reads a whole collection. The files are those that Locate returned.
+// Read reads a whole collection.
 func Read(f Files) (*Collection, error) {
+	f, err := f.Locate()
+	if err != nil {
+		return nil, err
+	}
 	if f.Corpus == "" {
 		return nil, errors.New("no documents: give a folder that holds corpus.jsonl, or --corpus FILE, or --index NAME")
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"spladecar/compare"
 	"spladecar/compare/analysis"
@@ -25,6 +26,17 @@ type LocalOptions struct {
 	Search mappings.Search
 	// Sparse is called once, by the first method that needs a model.
 	Sparse func(context.Context) (*Sparse, error)
+}
+
+// Stemmer returns the engines' analyser for a language.
+func Stemmer(language string) (*analysis.Analyzer, error) {
+	switch strings.ToLower(language) {
+	case "english", "en":
+		return analysis.English, nil
+	case "spanish", "es":
+		return analysis.Spanish, nil
+	}
+	return nil, fmt.Errorf("unknown language %q, want english or spanish", language)
 }
 
 // Local searches a collection in memory, in the engines' arithmetic. It builds each index when it is first needed.
@@ -61,6 +73,9 @@ func (l *Local) describe(r *Result) {
 	r.Documents = len(l.collection.IDs)
 	if l.sparse != nil {
 		r.Model = l.sparse.describe()
+		if l.Stemmer == analysis.Spanish && !l.sparse.Encoder.Info().Multilingual {
+			r.Notes = append(r.Notes, "the model is an English one, and Spanish needs a multilingual model")
+		}
 	}
 }
 
@@ -221,4 +236,3 @@ func (l *Local) hybridSearcher(keyword, sparse side, weights mappings.Search) *s
 		return compare.Top(scores, k)
 	})
 }
-

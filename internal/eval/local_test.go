@@ -30,14 +30,6 @@ func folder(t *testing.T, files ...string) string {
 	return root
 }
 
-func read(files Files) (*Collection, error) {
-	files, err := files.Locate()
-	if err != nil {
-		return nil, err
-	}
-	return Read(files)
-}
-
 func keywordOptions() LocalOptions {
 	return LocalOptions{BM25: compare.BM25{K1: compare.DefaultK1, B: compare.DefaultB}, Analyzer: analysis.Standard, Stemmer: analysis.English}
 }
@@ -102,7 +94,7 @@ func TestSynonymRules(t *testing.T) {
 
 func TestChunksCountAsTheirDocument(t *testing.T) {
 	chunks := strings.Repeat(`{"page":{"of":"long"},"body":"red red"}`+"\n", 50) + `{"page":{"of":7},"body":"red and more"}`
-	c, err := read(Files{IDField: "page.of", From: []string{"body"}, Folder: folder(t, "corpus.jsonl", chunks, "topics.txt", "red", "qrels.txt", "1 0 7 1")})
+	c, err := Read(Files{IDField: "page.of", From: []string{"body"}, Folder: folder(t, "corpus.jsonl", chunks, "topics.txt", "red", "qrels.txt", "1 0 7 1")})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -122,7 +114,7 @@ func TestCollectionsThatWouldMisleadAreRefused(t *testing.T) {
 		"no query is judged":   {"corpus.csv", documents, "queries.csv", queries, "qrels/test.tsv", "1.0 0 d1 1"},
 		"no relevant document": {"corpus.csv", documents, "queries.csv", queries, "qrels/test.tsv", "q1 0 D1 1"},
 	} {
-		if _, err := read(Files{Folder: folder(t, files...)}); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := Read(Files{Folder: folder(t, files...)}); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %q", err, cause)
 		}
 	}

@@ -66,20 +66,23 @@ type Plan struct {
 	RunFolder string
 }
 
-// Check refuses a plan that the backend cannot carry out, before any work is done.
-func (p Plan) Check(backend Backend) error {
+// For returns the plan with its methods filled in, or says why the backend cannot carry it out.
+func (p Plan) For(backend Backend) (Plan, error) {
 	if p.Depth < pageSize || p.Depth > MaxDepth {
-		return fmt.Errorf("the depth is %d, want %d to %d", p.Depth, pageSize, MaxDepth)
+		return p, fmt.Errorf("the depth is %d, want %d to %d", p.Depth, pageSize, MaxDepth)
 	}
 	for i, name := range p.Methods {
 		if slices.Contains(p.Methods[:i], name) {
-			return fmt.Errorf("the method %s is named twice", name)
+			return p, fmt.Errorf("the method %s is named twice", name)
 		}
 		if !slices.Contains(backend.Methods(), name) {
-			return backend.unavailable(name)
+			return p, backend.unavailable(name)
 		}
 	}
-	return nil
+	if len(p.Methods) == 0 {
+		p.Methods = backend.Methods()
+	}
+	return p, nil
 }
 
 func unknownMethod(name string, known []string) error {
@@ -88,17 +91,14 @@ func unknownMethod(name string, known []string) error {
 
 // Run evaluates the plan's methods, and bm25 to compare them with.
 func Run(ctx context.Context, c *Collection, backend Backend, plan Plan) (*Result, error) {
-	if err := plan.Check(backend); err != nil {
+	plan, err := plan.For(backend)
+	if err != nil {
 		return nil, err
-	}
-	if len(plan.Methods) == 0 {
-		plan.Methods = backend.Methods()
 	}
 	r := &Result{
 		Format: resultFormat, Collection: c.Name, Queries: len(c.Queries), Judged: c.Judgments != nil,
 		Fingerprint: c.fingerprint(), Depth: plan.Depth, Notes: slices.Clone(c.Notes), Asked: c.Queries,
 	}
-	var err error
 	if r.Baseline, err = plan.run(ctx, c, backend, BM25); err != nil {
 		return nil, err
 	}
@@ -211,7 +211,9 @@ func Each(ctx context.Context, n, workers int, do func(ctx context.Context, i in
 	return group.Wait()
 }
 
-func millisSince(start time.Time) float64 { return float64(time.Since(start)) / float64(time.Millisecond) }
+func millisSince(start time.Time) float64 {
+	return float64(time.Since(start)) / float64(time.Millisecond)
+}
 
 // fingerprint does not depend on the order of the files' lines.
 func (c *Collection) fingerprint() string {

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"spladecar/expand"
@@ -73,6 +74,15 @@ type HybridFit struct {
 	Best      mappings.Search `json:"best"`
 	EqualNDCG float64         `json:"equal_ndcg@10"`
 	Gain      Difference      `json:"gain"`
+}
+
+// Verdict says in a sentence which weights to use.
+func (f *HybridFit) Verdict() string {
+	if f.Gain.Significant() {
+		return fmt.Sprintf("Hybrid weights of %g for keywords and %g for SPLADE raise its nDCG@10 from %.4f to %.4f (p %s).",
+			f.Best.KeywordWeight, f.Best.SparseWeight, f.EqualNDCG, f.EqualNDCG+f.Gain.Mean, f.Gain.Chance())
+	}
+	return fmt.Sprintf("The hybrid weights stay equal, with nDCG@10 %.4f: no other mix is significantly better.", f.EqualNDCG)
 }
 
 // FitHybrid tries weights that add up to 2, in steps of 0.2.

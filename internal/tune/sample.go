@@ -1,7 +1,6 @@
 package tune
 
 import (
-	"iter"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -12,24 +11,28 @@ import (
 // The same input always gives the same profile.
 func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 1)) }
 
-// Sample draws up to size of the texts that are not blank, each as likely as any other, holding no more than that.
-func Sample(texts iter.Seq2[string, error], size int) ([]string, error) {
-	var sample []string
-	random, seen := seeded(), 0
-	for text, err := range texts {
-		if err != nil {
-			return nil, err
-		}
+// A Sample keeps some of the texts offered to it, each as likely as any other. It leaves out blank ones.
+type Sample struct {
+	Texts      []string
+	size, seen int
+	random     *rand.Rand
+}
+
+// NewSample returns a sample of at most size texts.
+func NewSample(size int) *Sample { return &Sample{size: size, random: seeded()} }
+
+// Offer gives each text its chance.
+func (s *Sample) Offer(texts ...string) {
+	for _, text := range texts {
 		if strings.TrimSpace(text) == "" {
 			continue
 		}
-		if seen++; len(sample) < size {
-			sample = append(sample, text)
-		} else if i := random.IntN(seen); i < size {
-			sample[i] = text
+		if s.seen++; len(s.Texts) < s.size {
+			s.Texts = append(s.Texts, text)
+		} else if i := s.random.IntN(s.seen); i < s.size {
+			s.Texts[i] = text
 		}
 	}
-	return sample, nil
 }
 
 const (

@@ -16,16 +16,16 @@ import (
 const (
 	// DefaultSample is how many documents are learned from.
 	DefaultSample = 2000
-	// MaxSample bounds the time and memory of a run.
-	MaxSample = 50000
+	// MinSample and MaxSample bound it. The second is the most hits that the engines return at once.
+	MinSample, MaxSample = 100, 10000
 	// DefaultTarget is the share of the unpruned FLOPS to keep.
 	DefaultTarget = 0.5
 
-	minSample     = 100
 	trainingSpans = 2000
 	testQueries   = 500
 	// headroom keeps the whole collection under a target that was met on a sample.
-	headroom = 0.97
+	headroom     = 0.97
+	lowAgreement = 0.8
 )
 
 // lambdas are the steps of the curve.
@@ -63,9 +63,9 @@ type Result struct {
 	Pruning []Point `json:"pruning"`
 	Tuned   []Point `json:"tuned"`
 	Chosen  Point   `json:"recommended"`
-	// TargetMet is false if the chosen point costs more than the target.
-	TargetMet bool     `json:"target_met"`
-	Profile   *Profile `json:"-"`
+	// Advice warns of a chosen point that misses the target or changes rankings much.
+	Advice  string   `json:"advice,omitempty"`
+	Profile *Profile `json:"-"`
 }
 
 // A tuner holds one run's sample and what has been learned from it.
@@ -86,8 +86,8 @@ func Run(ctx context.Context, encodings eval.Encodings, source string, sample []
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	if len(sample) < minSample {
-		return nil, fmt.Errorf("tuning needs at least %d documents with text, and %s has %d", minSample, source, len(sample))
+	if len(sample) < MinSample {
+		return nil, fmt.Errorf("tuning needs at least %d documents with text, and %s has %d", MinSample, source, len(sample))
 	}
 	t, err := newTuner(ctx, encodings, source, sample, o)
 	if err != nil {
@@ -111,7 +111,12 @@ func Run(ctx context.Context, encodings eval.Encodings, source string, sample []
 	for _, trial := range t.trials {
 		r.Tuned = append(r.Tuned, trial.Point)
 	}
-	r.Chosen, r.TargetMet = chosen.Point, chosen.FLOPS <= limit
+	switch r.Chosen = chosen.Point; {
+	case o.Lambda == 0 && chosen.FLOPS > limit:
+		r.Advice = "No lambda reaches the target, so the cheapest was chosen. A higher --prune cuts more."
+	case chosen.Agreement < lowAgreement:
+		r.Advice = "The chosen point changes rankings much. Check it with eval --tuned, or keep more with a higher --target."
+	}
 	r.Profile = &Profile{Format: profileFormat, Model: t.encoder.Info().Name, Lambda: chosen.Lambda, Recipe: chosen.recipe}
 	return r, nil
 }

@@ -67,14 +67,13 @@ func TestGradientMatchesFiniteDifferences(t *testing.T) {
 }
 
 func TestSampleIsEvenAndSkipsBlanks(t *testing.T) {
-	sample, err := Sample(func(yield func(string, error) bool) {
-		for i := range 9000 {
-			yield([]string{"early", " ", "late"}[i/3000], nil)
-		}
-	}, 1000)
-	joined := strings.Join(sample, ",")
-	if early, late := strings.Count(joined, "early"), strings.Count(joined, "late"); err != nil || early+late != 1000 || early < 450 || late < 450 {
-		t.Errorf("%d early and %d late texts, %v", early, late, err)
+	sample := NewSample(1000)
+	for i := range 9000 {
+		sample.Offer([]string{"early", " ", "late"}[i/3000])
+	}
+	joined := strings.Join(sample.Texts, ",")
+	if early, late := strings.Count(joined, "early"), strings.Count(joined, "late"); early+late != 1000 || early < 450 || late < 450 {
+		t.Errorf("%d early and %d late texts", early, late)
 	}
 }
 

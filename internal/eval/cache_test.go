@@ -1,0 +1,64 @@
+package eval
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"spladecar/internal/testenv/testmodel"
+)
+
+func TestEncodingsAreCachedAndSurviveDamage(t *testing.T) {
+	encoded := 0
+	e := Encodings{Encoder: testmodel.Tiny(t), Folder: t.TempDir(), Log: slog.New(slog.DiscardHandler), Progress: func(_, total int) { encoded = total }}
+	check := func(step string, wantEncoded int, texts ...string) {
+		t.Helper()
+		encoded = 0
+		got, err := e.Vectors(t.Context(), "corpus", texts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		recipe := e.Encoder.Recipe()
+		recipe.Prune = 0
+		want, err := e.Encoder.Documents(t.Context(), recipe, texts)
+		if err != nil || !cmp.Equal(want, got) || encoded != wantEncoded {
+			t.Errorf("%s: encoded %d texts, want %d; %v %s", step, encoded, wantEncoded, err, cmp.Diff(want, got))
+		}
+	}
+	check("first run", 3, "heart attack", "", "red shoes")
+	check("one text changed", 1, "red shoes", "", "blue shoes")
+	files, _ := filepath.Glob(filepath.Join(e.Folder, "*.v1"))
+	data, err := os.ReadFile(files[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	data[len(data)-20]++
+	if err := os.WriteFile(files[0], data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	check("last entry damaged", 1, "heart attack", "blue shoes")
+	check("repaired", 0, "heart attack", "blue shoes")
+	e.Folder = files[0]
+	check("no folder to write to", 1, "heart attack")
+}
+
+func TestShiftedVectorsAreTheEncoders(t *testing.T) {
+	encoder, texts := testmodel.Tiny(t), []string{"Cardiac arrest stops the heart."}
+	recipe := encoder.Recipe()
+	recipe.Prune = 0
+	unpruned, err := encoder.Documents(t.Context(), recipe, texts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	recipe.Prune, recipe.Shifts = 0.1, make([]byte, 20000)
+	for id := range recipe.Shifts {
+		recipe.Shifts[id] = byte(id % 50)
+	}
+	want, err := encoder.Documents(t.Context(), recipe, texts)
+	if got := shifted(unpruned[0], recipe).Prune(recipe.Prune); err != nil || len(got) != len(want[0]) || got.Cosine(want[0]) < 0.999999 {
+		t.Errorf("got %v, want %v, %v", got, want, err)
+	}
+}
