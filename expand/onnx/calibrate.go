@@ -1,10 +1,8 @@
 package onnx
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -25,11 +23,9 @@ var (
 )
 
 const (
-	// goodCosine is the mean cosine to float32 that int8 must reach on the sample for auto to choose it.
-	goodCosine = 0.998
 	// A sparse encoder gives a sample paragraph up to a few hundred terms, and a plain model many thousands.
 	denseTerms  = 2000
-	sparseTerms = 300
+	sparseTerms = 150
 )
 
 // sparseOffset returns 0 for the logits of a sparse encoder. For a plain masked-language model it returns the whole
@@ -48,66 +44,66 @@ func sparseOffset(logits [][]expand.Logit) float32 {
 	return max(1, float32(math.Round(float64(values[len(values)-sparseTerms*len(logits)]))))
 }
 
-// chooseInt8 writes the fastest 8-bit graph that stays close to the reference logits, putting the products with
-// the largest error back in float32 as needed. If more than half would go back, it leaves the precision as it was.
-func (p *preparer) chooseInt8(ctx context.Context, found *findings, ranges map[string][]float32, reference [][]expand.Logit) error {
-	var worst []string
-	for keep := 0; keep <= len(ranges)/2; keep += 1 + keep/2 {
-		plan := graph.Plan{Int8: maps.Clone(ranges), WeightBits: p.target.weightBits}
-		var err error
-		if keep == 1 {
-			if worst, err = p.rankProducts(ctx, plan); err != nil {
-				return err
-			}
-		}
-		for _, name := range worst[:keep] {
-			delete(plan.Int8, name)
-		}
-		if found.Cosine, err = p.cosine(ctx, plan, reference, found.Offset); err != nil {
-			return err
-		}
-		p.log.Debug("int8 measured", "cosine", found.Cosine, "kept_in_float32", worst[:keep])
-		if found.Cosine >= goodCosine || p.target.precision == precisionInt8 {
-			found.Precision, found.Kept = precisionInt8, worst[:keep]
-			return nil
-		}
-	}
-	return nil
+// A sample is what the float32 model made of the built-in texts.
+type sample struct {
+	ranges      map[string][]float32 // the largest magnitude in each input channel of each product
+	states      []float32            // of all calibration texts
+	checkStates [][]float32          // of each check text
 }
 
-// rankProducts orders the products by the error that 8 bits bring to each, largest first.
-func (p *preparer) rankProducts(ctx context.Context, plan graph.Plan) ([]string, error) {
-	plan.Probe = graph.Errors
-	result, err := p.try(ctx, plan, p.windows([]string{checkSample}), 1)
+func (p *preparer) calibrate(ctx context.Context) (sample, error) {
+	c, result := p.weights.Config, sample{ranges: map[string][]float32{}}
+	products := graph.Products(c)
+	s, err := p.try(graph.Plan{Ranges: true}, nil, products)
 	if err != nil {
+		return result, err
+	}
+	defer func() { _ = s.close() }()
+	seen, outputs := make([][]float32, len(products)), make([]argument, len(products))
+	for i, name := range products {
+		seen[i], result.ranges[name] = make([]float32, graph.InputWidth(c, name)), make([]float32, graph.InputWidth(c, name))
+		outputs[i] = tensor(seen[i], len(seen[i]))
+	}
+	for _, window := range p.windows(calibrationTexts) {
+		states, err := p.states(ctx, s, [][]int32{window}, nil, outputs)
+		if err != nil {
+			return result, err
+		}
+		result.states = append(result.states, states[0]...)
+		for i, name := range products {
+			for k, v := range seen[i] {
+				result.ranges[name][k] = max(result.ranges[name][k], v)
+			}
+		}
+	}
+	result.checkStates, err = p.states(ctx, s, p.windows(checkTexts), nil, outputs)
+	return result, err
+}
+
+// try writes a plan's graph as the prepared one and opens it, with inputs and outputs beyond the usual ones.
+func (p *preparer) try(plan graph.Plan, inputs, outputs []string) (*session, error) {
+	if err := graph.Write(p.path(graphFile), p.weights, plan); err != nil {
 		return nil, err
 	}
-	names := graph.Products(p.weights.Config)
-	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(result.probes[b][0], result.probes[a][0]) })
-	return names, nil
+	return p.target.openSession(p.path(graphFile), min(p.target.workers, mostThreads), append(inputs, graph.Words), append(outputs, graph.States))
 }
 
-// cosine returns how close a plan's weights come to the reference's, on average.
-func (p *preparer) cosine(ctx context.Context, plan graph.Plan, reference [][]expand.Logit, offset float32) (float64, error) {
-	result, err := p.try(ctx, plan, p.windows(checkTexts), 0)
-	if err != nil {
-		return 0, err
-	}
-	logits, err := p.tables.head.Pool(result.states, offset, p.target.workers)
-	if err != nil {
-		return 0, err
-	}
-	weights := func(logits []expand.Logit) (v expand.Vector) {
-		for _, l := range logits {
-			if l.Value > offset {
-				v = append(v, expand.Term{ID: l.ID, Weight: expand.Recipe{}.Weight(l.Value - offset)})
-			}
+// states runs each window through a session from try.
+func (p *preparer) states(ctx context.Context, s *session, windows [][]int32, inputs, outputs []argument) ([][]float32, error) {
+	states := make([][]float32, len(windows))
+	for i, window := range windows {
+		if err := ctx.Err(); err != nil {
+			return nil, err
 		}
-		return v
+		words, err := p.embed(window)
+		if err != nil {
+			return nil, err
+		}
+		states[i] = make([]float32, len(words))
+		shape := []int{1, len(window), p.weights.Config.Hidden}
+		if err := s.run(append(inputs, tensor(words, shape...)), append(outputs, tensor(states[i], shape...))); err != nil {
+			return nil, err
+		}
 	}
-	sum := 0.0
-	for i := range logits {
-		sum += weights(logits[i]).Cosine(weights(reference[i]))
-	}
-	return sum / float64(len(logits)), nil
+	return states, nil
 }

@@ -34,7 +34,7 @@ func (m *pooled) Run(b expand.Batch) ([][]expand.Logit, error) {
 	}
 	dense := m.buffers.get(n * m.vocabulary)
 	defer m.buffers.put(dense)
-	if err := m.session.run(2, tensor(ids, n, longest), tensor(lengths, n), tensor(*dense, n, m.vocabulary)); err != nil {
+	if err := m.session.run([]argument{tensor(ids, n, longest), tensor(lengths, n)}, []argument{tensor(*dense, n, m.vocabulary)}); err != nil {
 		return nil, err
 	}
 	logits := make([][]expand.Logit, n)

@@ -65,25 +65,23 @@ func (p *preparer) preparePooled() (findings, error) {
 func (p *preparer) prepareScreened(ctx context.Context) (findings, error) {
 	c := p.weights.Config
 	defer func() { _ = p.tables.close() }()
-	calibration := p.windows(calibrationTexts)
-	ranges := graph.Plan{Probe: graph.Ranges}
-	sample, err := p.try(ctx, ranges, slices.Concat(calibration, p.windows(checkTexts)), len(calibration))
+	sample, err := p.calibrate(ctx)
 	if err != nil {
 		return findings{}, err
 	}
-	if err := p.writeTables(slices.Concat(sample.states[:len(calibration)]...)); err != nil {
+	if err := p.writeTables(sample.states); err != nil {
 		return findings{}, err
 	}
 	if p.tables, err = openTables(p.dir, c); err != nil {
 		return findings{}, err
 	}
-	reference, err := p.tables.head.Pool(sample.states[len(calibration):], 0, p.target.workers)
+	reference, err := p.tables.head.Pool(sample.checkStates, 0, p.target.workers)
 	if err != nil {
 		return findings{}, err
 	}
 	found := findings{Precision: precisionFloat32, Offset: sparseOffset(reference)}
 	if p.target.precision != precisionFloat32 {
-		if err := p.chooseInt8(ctx, &found, sample.probes, reference); err != nil || found.Precision == precisionInt8 {
+		if err := p.chooseInt8(ctx, &found, sample.ranges, reference); err != nil || found.Precision == precisionInt8 {
 			return found, err
 		}
 	}
@@ -116,6 +114,19 @@ func (p *preparer) writeTables(sample []float32) error {
 	return os.WriteFile(p.path(screenFile), head.Build(decoder, bias, sample), 0o644)
 }
 
+// embed reads from the checkpoint, since calibration comes before the tables.
+func (p *preparer) embed(window []int32) ([]float32, error) {
+	var words []float32
+	for _, id := range window {
+		row, err := p.weights.Words.Rows(int(id), int(id)+1)
+		if err != nil {
+			return nil, err
+		}
+		words = append(words, row...)
+	}
+	return words, nil
+}
+
 // writeTable writes a matrix as float32, a few rows at a time.
 func writeTable(path string, t checkpoint.Tensor) error {
 	const chunk = 1024
@@ -130,64 +141,4 @@ func writeTable(path string, t checkpoint.Tensor) error {
 		}
 	}
 	return cmp.Or(err, f.Close())
-}
-
-// A trial is what a graph gave for some windows.
-type trial struct {
-	states [][]float32
-	// probes holds, for each product, the largest values that the plan's probe gave.
-	probes map[string][]float32
-}
-
-// try writes a plan's graph as the prepared one and runs it. The first probed windows count towards the probes.
-func (p *preparer) try(ctx context.Context, plan graph.Plan, windows [][]int32, probed int) (trial, error) {
-	c, result := p.weights.Config, trial{probes: map[string][]float32{}}
-	if err := graph.Write(p.path(graphFile), p.weights, plan); err != nil {
-		return result, err
-	}
-	var products []string
-	if plan.Probe != 0 {
-		products = graph.Products(c)
-	}
-	s, err := p.target.openSession(p.path(graphFile), min(p.target.workers, mostThreads), []string{graph.Words}, append([]string{graph.States}, products...))
-	if err != nil {
-		return result, err
-	}
-	defer func() { _ = s.close() }()
-	for i, window := range windows {
-		words, err := p.embed(window)
-		states, probes := make([]float32, len(words)), make([][]float32, len(products))
-		arguments := []argument{tensor(words, 1, len(window), c.Hidden), tensor(states, 1, len(window), c.Hidden)}
-		for j, name := range products {
-			probes[j] = make([]float32, plan.Probe.Width(c, name))
-			arguments = append(arguments, tensor(probes[j], 1, 1, len(probes[j])))
-		}
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return result, err
-		}
-		if err := s.run(1, arguments...); err != nil {
-			return result, err
-		}
-		result.states = append(result.states, states)
-		for j := 0; j < len(products) && i < probed; j++ {
-			for k, v := range result.probes[products[j]] {
-				probes[j][k] = max(probes[j][k], v)
-			}
-			result.probes[products[j]] = probes[j]
-		}
-	}
-	return result, nil
-}
-
-// embed reads from the checkpoint, since the first trial comes before the tables.
-func (p *preparer) embed(window []int32) ([]float32, error) {
-	var words []float32
-	for _, id := range window {
-		row, err := p.weights.Words.Rows(int(id), int(id)+1)
-		if err != nil {
-			return nil, err
-		}
-		words = append(words, row...)
-	}
-	return words, nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -140,10 +141,9 @@ func tensor[T ort.TensorData](data []T, shape ...int) argument {
 	}
 }
 
-// run takes the session's inputs, and then its outputs.
-func (s *session) run(inputs int, arguments ...argument) error {
-	values := make([]ort.Value, len(arguments))
-	for i, wrap := range arguments {
+func (s *session) run(inputs, outputs []argument) error {
+	values := make([]ort.Value, len(inputs)+len(outputs))
+	for i, wrap := range slices.Concat(inputs, outputs) {
 		value, err := wrap()
 		if err != nil {
 			return err
@@ -151,7 +151,7 @@ func (s *session) run(inputs int, arguments ...argument) error {
 		defer func() { _ = value.Destroy() }()
 		values[i] = value
 	}
-	return oneLine(s.ort.Run(values[:inputs], values[inputs:]))
+	return oneLine(s.ort.Run(values[:len(inputs)], values[len(inputs):]))
 }
 
 // buffers lends slices that are not zeroed, to keep a run free of large allocations.

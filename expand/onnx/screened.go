@@ -69,7 +69,7 @@ func (m *screened) Run(b expand.Batch) ([][]expand.Logit, error) {
 			body = m.wide
 		}
 		m.tables.embed(words, window)
-		if err := body.run(1, tensor(words[:n], 1, len(window), c.Hidden), tensor(states[i], 1, len(window), c.Hidden)); err != nil {
+		if err := body.run([]argument{tensor(words[:n], 1, len(window), c.Hidden)}, []argument{tensor(states[i], 1, len(window), c.Hidden)}); err != nil {
 			return nil, err
 		}
 	}

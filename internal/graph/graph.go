@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"spladecar/internal/checkpoint"
@@ -16,11 +17,12 @@ import (
 
 // The names of a graph's inputs and outputs.
 const (
-	Words   = "words"   // float32 [windows, tokens, hidden]: each token's row of the embedding table
-	States  = "states"  // float32 [windows, tokens, hidden]: what the decoder multiplies
-	IDs     = "ids"     // int32 [windows, tokens], padded at the end
-	Lengths = "lengths" // int32 [windows]
-	Logits  = "logits"  // float32 [windows, vocabulary]: each term's largest logit
+	Words    = "words"    // float32 [windows, tokens, hidden]: each token's row of the embedding table
+	States   = "states"   // float32 [windows, tokens, hidden]: what the decoder multiplies
+	Switches = "switches" // float32 [products]: 1 for 8 bits and 0 for float32, in the order of Products
+	IDs      = "ids"      // int32 [windows, tokens], padded at the end
+	Lengths  = "lengths"  // int32 [windows]
+	Logits   = "logits"   // float32 [windows, vocabulary]: each term's largest logit
 )
 
 // A Plan says which graph to write. The zero value leads from Words to States in float32.
@@ -34,27 +36,15 @@ type Plan struct {
 	Int8 map[string][]float32
 	// WeightBits is 8, or 7 where the processor's 16-bit sums would saturate.
 	WeightBits int
-	// Probe keeps every product in float32 and adds an output named after it.
-	Probe Probe
+	// Switched takes each product of Int8 both ways, and lets the input Switches choose on every run.
+	Switched bool
+	// Ranges adds for each product an output of its name: the largest magnitude in each input channel.
+	Ranges bool
 }
 
-// A Probe is something measured at each product.
-type Probe int
-
-// The probes.
-const (
-	// Ranges gives the largest magnitude in each input channel.
-	Ranges Probe = iota + 1
-	// Errors gives the mean relative squared error that Plan.Int8 would bring.
-	Errors
-)
-
-// Width returns the number of values that the probe gives for a product, in the shape [1, 1, width].
-func (p Probe) Width(c checkpoint.Config, product string) int {
-	switch {
-	case p == Errors:
-		return 1
-	case strings.HasSuffix(product, feedOut):
+// InputWidth returns the number of channels that go into a product.
+func InputWidth(c checkpoint.Config, product string) int {
+	if strings.HasSuffix(product, feedOut) {
 		return c.Inner
 	}
 	return c.Hidden
@@ -82,6 +72,17 @@ func Products(c checkpoint.Config) []string {
 	return append(names, transform)
 }
 
+// Work returns a product's multiply-adds for one token.
+func Work(c checkpoint.Config, product string) int {
+	switch _, kind, _ := strings.Cut(product, "."); kind {
+	case attentionIn:
+		return 3 * c.Hidden * c.Hidden
+	case feedIn, feedOut:
+		return c.Hidden * c.Inner
+	}
+	return c.Hidden * c.Hidden
+}
+
 // DataPath returns where the weights of the graph at path lie.
 func DataPath(path string) string { return path + ".data" }
 
@@ -107,6 +108,9 @@ type model struct {
 }
 
 func (m *model) build() {
+	if m.plan.Switched {
+		m.input(Switches, typeFloat32)
+	}
 	if !m.plan.Pooled {
 		m.output(States, m.body(m.input(Words, typeFloat32)))
 		return
@@ -173,18 +177,21 @@ func (m *model) attend(qkv []string) string {
 // product multiplies x by each of the layers, as the plan says.
 func (m *model) product(name, x string, layers ...checkpoint.Affine) []string {
 	ranges, quantized := m.plan.Int8[name]
-	if quantized && m.plan.Probe == 0 {
+	if quantized && !m.plan.Switched {
 		return m.int8Product(name, x, ranges, layers)
 	}
 	results := make([]string, len(layers))
 	for i, l := range layers {
 		results[i] = m.op("Add", in(m.multiply(x, l.Weight), m.tensor(l.Bias)))
 	}
-	switch m.plan.Probe {
-	case Ranges:
-		m.output(name, m.op("ReduceMax", in(m.op("Abs", in(x)), m.ints(0, 1))))
-	case Errors:
-		m.output(name, m.relativeError(m.int8Product(name, x, ranges, layers), results))
+	if quantized {
+		on := m.op("Gather", in(Switches, m.ints(int64(slices.Index(Products(m.config), name)))))
+		for i, rough := range m.int8Product(name, x, ranges, layers) {
+			results[i] = m.op("Add", in(results[i], m.op("Mul", in(on, m.op("Sub", in(rough, results[i]))))))
+		}
+	}
+	if m.plan.Ranges {
+		m.output(name, m.op("ReduceMax", in(m.op("Abs", in(x)), m.ints(0, 1)), intAttribute("keepdims", 0)))
 	}
 	return results
 }
@@ -192,14 +199,6 @@ func (m *model) product(name, x string, layers ...checkpoint.Affine) []string {
 func (m *model) multiply(x string, weight checkpoint.Tensor) string {
 	outputs, inputs := weight.Shape[0], weight.Shape[1]
 	return m.op("MatMul", in(x, m.floats(transpose(m.read(weight), outputs, inputs), inputs, outputs)))
-}
-
-func (m *model) relativeError(got, want []string) string {
-	last := intAttribute("axis", 2)
-	exact := m.op("Concat", want, last)
-	squares := func(x string) string { return m.op("ReduceSumSquare", in(x, m.ints(2))) }
-	difference := m.op("Sub", in(m.op("Concat", got, last), exact))
-	return m.op("ReduceMean", in(m.op("Div", in(squares(difference), m.op("Add", in(squares(exact), m.scalar(1e-12)))))))
 }
 
 // pool puts the first token's state in place of padding, which spares a pass of masking over the far larger logits.
