@@ -18,17 +18,26 @@ func Apply(data []byte, edits []Edit) []byte {
 	if len(edits) == 0 {
 		return data
 	}
+	return bytes.Join(Parts(data, edits), nil)
+}
+
+// Parts returns what Apply does, in pieces that point into data and the edits.
+func Parts(data []byte, edits []Edit) [][]byte {
 	slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
-	size := len(data)
+	parts, done := make([][]byte, 0, 2*len(edits)+1), 0
 	for _, e := range edits {
-		size += len(e.Text) - (e.End - e.Start)
+		parts, done = append(parts, data[done:e.Start], e.Text), e.End
 	}
-	out, done := make([]byte, 0, size), 0
-	for _, e := range edits {
-		out = append(append(out, data[done:e.Start]...), e.Text...)
-		done = e.End
+	return append(parts, data[done:])
+}
+
+// Shift moves edits that were made for a part of some data, which starts at offset, to the whole.
+func Shift(edits []Edit, offset int) []Edit {
+	for i := range edits {
+		edits[i].Start += offset
+		edits[i].End += offset
 	}
-	return append(out, data[done:]...)
+	return edits
 }
 
 // Plain returns data with its comments turned into spaces, so that offsets stay the same.

@@ -1,0 +1,152 @@
+package ingest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	"spladecar/internal/catalog"
+	"spladecar/internal/jsonedit"
+	"spladecar/mappings"
+)
+
+// The bulk actions.
+const (
+	opIndex  = "index"
+	opCreate = "create"
+	opUpdate = "update"
+	opDelete = "delete"
+)
+
+// An item is one action of a request.
+type item struct {
+	op, name, id, pipeline string
+	// In the body, the action line runs from start to source, and the document from source to end.
+	start, source, end int
+
+	// index is where the item goes, if that is known. encode is false if its weights are the follower's business.
+	index  *catalog.Index
+	encode bool
+	// edits put our weights into the document; cleaning only takes out what the client sent in our fields.
+	// Their offsets count from source.
+	edits, cleaning []jsonedit.Edit
+	weighted        bool
+}
+
+// splitRequest returns a request's items, or none if the engine will refuse it as a whole.
+func splitRequest(request Request) []*item {
+	defaults := item{op: opIndex, name: request.Index, pipeline: request.Query.Get("pipeline"), end: len(request.Body)}
+	switch request.Kind {
+	case Bulk:
+		return splitBulk(request.Body, defaults)
+	case Update:
+		defaults.op = opUpdate
+	}
+	return []*item{&defaults}
+}
+
+func splitBulk(body []byte, defaults item) []*item {
+	var items []*item
+	lineEnd := func(start int) int { return start + bytes.IndexByte(body[start:], '\n') + 1 }
+	for start := 0; start < len(body); {
+		end := lineEnd(start)
+		if end == start {
+			return nil // no final newline
+		}
+		if len(bytes.TrimSpace(body[start:end])) == 0 {
+			start = end
+			continue
+		}
+		it := defaults
+		it.start, it.source, it.end = start, end, end
+		if !it.readAction(body[start:end]) {
+			return nil
+		}
+		if it.op != opDelete {
+			if it.end = lineEnd(end); it.end == end {
+				return nil
+			}
+		}
+		items, start = append(items, &it), it.end
+	}
+	return items
+}
+
+func (it *item) readAction(line []byte) bool {
+	action, err := jsonedit.Parse(line)
+	if err != nil || len(action.Members) != 1 {
+		return false
+	}
+	it.op = action.Members[0].Name
+	options, err := jsonedit.Parse(action.Members[0].Value)
+	if err != nil || it.op != opIndex && it.op != opCreate && it.op != opUpdate && it.op != opDelete {
+		return false
+	}
+	for _, option := range options.Members {
+		if option.Value.Kind() == 'n' {
+			continue
+		}
+		switch option.Name {
+		case "_index":
+			it.name = jsonedit.String(option.Value)
+		case "_id":
+			it.id = jsonedit.String(option.Value)
+		case "pipeline":
+			it.pipeline = jsonedit.String(option.Value)
+		}
+	}
+	return true
+}
+
+// route finds each item's index, and reports whether the request may need a change.
+func (w *Writer) route(ctx context.Context, request Request, items []*item) bool {
+	type destination struct {
+		index   *catalog.Index
+		allowed bool
+	}
+	known := map[string]destination{}
+	ours := false
+	for _, it := range items {
+		to, seen := known[it.name]
+		if !seen && ctx.Err() == nil {
+			// If the cluster will not say, the write goes as it is, and the follower sees to it.
+			to.index, _ = w.catalog.WriteIndex(ctx, it.name)
+			known[it.name] = to
+			if to.index != nil && to.index.Spec != nil {
+				to.allowed = request.MayWrite == nil || request.MayWrite(ctx, it.name)
+				known[it.name], ours = to, true
+			}
+		}
+		it.index, it.encode = to.index, to.allowed && it.textIsFinal(to.index)
+	}
+	return ours || len(items) > 0 && mappings.MayHoldMap(request.Body)
+}
+
+// textIsFinal reports whether the document will be stored as sent, and is sure to be one that the index encodes.
+func (it *item) textIsFinal(index *catalog.Index) bool {
+	pipeline := cmp.Or(it.pipeline, index.Pipeline("default_pipeline"))
+	return (pipeline == "" || pipeline == "_none") && index.Pipeline("final_pipeline") == "" && index.Spec.Where == nil
+}
+
+// A documentKey is the same for any two items that can touch one document.
+type documentKey struct{ index, id string }
+
+func (it *item) key() documentKey {
+	if it.index != nil {
+		return documentKey{it.index.Name, it.id}
+	}
+	return documentKey{it.name, it.id}
+}
+
+func repeatsDocument(items []*item) bool {
+	seen := map[documentKey]bool{}
+	for _, it := range items {
+		if seen[it.key()] {
+			return true
+		}
+		if it.encode && it.id != "" {
+			seen[it.key()] = true
+		}
+	}
+	return false
+}
