@@ -116,13 +116,24 @@ func (ix *Index) Len() int { return len(ix.lengths) }
 func (ix *Index) Length(doc int) int32 { return ix.lengths[doc] }
 
 // Stats returns the statistics of a term, or of a term and its synonyms. With no term, DocFreq is 0.
-func (ix *Index) Stats(terms ...string) Stats {
-	s := Stats{Docs: ix.docs}
-	if ix.docs > 0 {
-		s.AvgLength = float32(float64(ix.total) / float64(ix.docs))
+func (ix *Index) Stats(terms ...string) Stats { return JointStats([]*Index{ix}, terms...) }
+
+// JointStats is Stats over the shards of one collection, as a dfs_query_then_fetch search gathers them.
+func JointStats(shards []*Index, terms ...string) Stats {
+	var s Stats
+	var total int64
+	for _, ix := range shards {
+		s.Docs, total = s.Docs+ix.docs, total+ix.total
+	}
+	if s.Docs > 0 {
+		s.AvgLength = float32(float64(total) / float64(s.Docs))
 	}
 	for _, term := range terms {
-		s.DocFreq = max(s.DocFreq, int64(len(ix.Postings(term).Docs)))
+		var docFreq int64
+		for _, ix := range shards {
+			docFreq += int64(len(ix.Postings(term).Docs))
+		}
+		s.DocFreq = max(s.DocFreq, docFreq)
 	}
 	return s
 }

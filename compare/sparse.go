@@ -1,9 +1,10 @@
 package compare
 
 import (
-	"math"
 	"slices"
 	"strings"
+
+	"spladecar/mappings"
 )
 
 // A SparseIndex scores sparse vectors by their dot product, as linear rank_feature clauses do.
@@ -17,7 +18,7 @@ type SparseIndex struct {
 func NewSparseIndex() *SparseIndex { return &SparseIndex{features: map[string]*impacts{}} }
 
 // StoredWeight returns w as Lucene's FeatureField keeps it: cut to 9 significant bits, so less than 2^-8 of it is lost.
-func StoredWeight(w float32) float32 { return math.Float32frombits(math.Float32bits(w) &^ (1<<15 - 1)) }
+func StoredWeight(w float32) float32 { return mappings.Stored(w) }
 
 // Add indexes one vector, cutting its weights with StoredWeight, and returns its number.
 // Weights that are not positive are left out, and so is any repeat of a term.
