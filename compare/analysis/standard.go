@@ -62,11 +62,11 @@ func plainWord(text string) string {
 }
 
 // window returns as much of text as Lucene's scanner holds at once, which is what cuts a long word.
-// It also stops at a space, where no word goes on.
+// It also stops at a space, where no word goes on, and at a lone cedilla, which is a letter only to a newer Unicode.
 func window(text string) string {
 	units := 0
 	for i, r := range text {
-		if units += utf16.RuneLen(r); units > maxWordUnits || r == ' ' {
+		if units += utf16.RuneLen(r); units > maxWordUnits || r == ' ' || r == '¸' {
 			return text[:i]
 		}
 	}
@@ -92,7 +92,10 @@ func isUnspaced(r rune) bool {
 }
 
 func isWord(segment string) bool {
-	body := strings.TrimLeftFunc(segment, func(r rune) bool { return unicode.Is(unicode.Pc, r) || r == '\u202f' })
+	body := segment
+	if r, _ := utf8.DecodeRuneInString(segment); isConnector(r) {
+		body = strings.TrimLeftFunc(segment, func(r rune) bool { return isConnector(r) || joins("!", r) })
+	}
 	r, size := utf8.DecodeRuneInString(body)
 	switch {
 	case body == "":
@@ -110,6 +113,9 @@ func isWord(segment string) bool {
 	}
 	return joins("a", r) || joins("ア", r) || joins("!\u200d", r) // a letter or digit, katakana, a pictograph
 }
+
+// isConnector is true for the underscore and its kind, which join words and are none alone.
+func isConnector(r rune) bool { return unicode.Is(unicode.Pc, r) || r == '\u202f' }
 
 func isSkinTone(r rune) bool { return r >= 0x1f3fb && r <= 0x1f3ff }
 
