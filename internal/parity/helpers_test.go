@@ -1,9 +1,17 @@
 package parity_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -127,4 +135,80 @@ func onEachEngine(t *testing.T, test func(*testing.T, *testenv.Engine)) {
 	for _, e := range testenv.Engines(t) {
 		t.Run(e.Name, func(t *testing.T) { test(t, e) })
 	}
+}
+
+// run runs the real command and returns its report. The exit status must agree with it.
+func run(t testing.TB, e *testenv.Engine, args ...string) *report.Report {
+	t.Helper()
+	return reportOf(t, e.Run(t, append([]string{"parity", "--json"}, args...)...))
+}
+
+func reportOf(t testing.TB, result testenv.Result) *report.Report {
+	t.Helper()
+	found := new(report.Report)
+	if err := json.Unmarshal([]byte(result.Stdout), found); err != nil || result.Code != map[bool]int{true: 0, false: 1}[found.OK] {
+		t.Fatalf("exit status %d, %v:\n%s%s", result.Code, err, result.Stdout, result.Stderr)
+	}
+	return found
+}
+
+// tampering returns the URL of a proxy to the engine that passes each reply through change.
+func tampering(t testing.TB, e *testenv.Engine, change func(r *http.Request, reply []byte) []byte) string {
+	target, _ := url.Parse(e.URL)
+	server := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			r.Out.Header.Del("Accept-Encoding")
+		},
+		ModifyResponse: func(r *http.Response) error {
+			reply, err := io.ReadAll(r.Body)
+			reply = change(r.Request, reply)
+			r.Header.Set("Content-Length", fmt.Sprint(len(reply)))
+			r.Body = io.NopCloser(bytes.NewReader(reply))
+			return err
+		},
+	})
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// replacing is tampering with a regular expression, on the replies to paths that end in suffix.
+func replacing(t testing.TB, e *testenv.Engine, suffix, pattern, replacement string) string {
+	return tampering(t, e, func(r *http.Request, reply []byte) []byte {
+		if !strings.HasSuffix(r.URL.Path, suffix) {
+			return reply
+		}
+		return regexp.MustCompile(pattern).ReplaceAll(reply, []byte(replacement))
+	})
+}
+
+func writeFile(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// smallCorpus writes 60 paragraphs as JSON lines, and returns the file's path.
+func smallCorpus(t testing.TB) string {
+	var lines strings.Builder
+	for i, text := range paragraphs(t, "xquad-en", 60) {
+		fmt.Fprintln(&lines, marshal(object{"_id": fmt.Sprint(i), "text": text}))
+	}
+	return writeFile(t, "small.jsonl", lines.String())
+}
+
+// enabledIndex makes an index of smallCorpus with the test model's weights.
+func enabledIndex(t testing.TB, e *testenv.Engine) string {
+	t.Helper()
+	index, kind := e.Index(t, "enabled"), "rank_features"
+	if !e.RankFeatures {
+		kind = "sparse_vector"
+	}
+	e.Do(t, "PUT", "/"+index, `{"settings":{"number_of_shards":2},"mappings":{"properties":{"text":{"type":"text"}}}}`)
+	e.MustRun(t, "enable", index, "--from", "text", "--type", kind)
+	e.MustRun(t, "load", index, smallCorpus(t))
+	return index
 }
