@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,31 +108,52 @@ func (s *Snapshot) Search(ctx context.Context, searches []Search, visit func(int
 	const batchSize = 100
 	done := 0
 	for batch := range slices.Chunk(searches, batchSize) {
-		body, err := s.multiSearchBody(batch)
+		answers, err := s.multiSearch(ctx, batch)
 		if err != nil {
-			return err
-		}
-		var replies struct {
-			Responses []reply `json:"responses"`
-		}
-		if err := s.client.JSON(ctx, "POST", "/_msearch?max_concurrent_searches=2", body, &replies); err != nil {
 			return fmt.Errorf("search: %w", err)
 		}
-		if len(replies.Responses) != len(batch) {
-			return fmt.Errorf("search: got %d answers, want %d", len(replies.Responses), len(batch))
-		}
-		for _, r := range replies.Responses {
-			if r.Error != nil && (r.Status == 400 || strings.Contains(r.Error.Message(), "maxClauseCount")) {
-				visit(done, Answer{Refusal: r.Error.Message()})
-			} else if err := r.incomplete(); err != nil {
-				return fmt.Errorf("search: %w", err)
-			} else {
-				visit(done, Answer{Hits: r.Hits.Hits})
-			}
+		for _, answer := range answers {
+			visit(done, answer)
 			done++
 		}
 	}
 	return nil
+}
+
+func (s *Snapshot) multiSearch(ctx context.Context, batch []Search) ([]Answer, error) {
+	body, err := s.multiSearchBody(batch)
+	if err != nil {
+		return nil, err
+	}
+	var replies struct {
+		Responses []reply `json:"responses"`
+	}
+	err = s.client.JSON(ctx, "POST", "/_msearch?max_concurrent_searches=2", body, &replies)
+	switch {
+	case cluster.StatusOf(err) == http.StatusBadRequest && len(batch) == 1:
+		return []Answer{{Refusal: err.Error()}}, nil
+	case cluster.StatusOf(err) == http.StatusBadRequest: // one query that does not parse fails them all
+		first, err := s.multiSearch(ctx, batch[:len(batch)/2])
+		if err != nil {
+			return nil, err
+		}
+		second, err := s.multiSearch(ctx, batch[len(batch)/2:])
+		return append(first, second...), err
+	case err != nil:
+		return nil, err
+	case len(replies.Responses) != len(batch):
+		return nil, fmt.Errorf("got %d answers, want %d", len(replies.Responses), len(batch))
+	}
+	answers := make([]Answer, len(batch))
+	for i, r := range replies.Responses {
+		if r.Error != nil && (r.Status == http.StatusBadRequest || strings.Contains(r.Error.Message(), "maxClauseCount")) {
+			answers[i].Refusal = r.Error.Message()
+		} else if err := r.incomplete(); err != nil {
+			return nil, err
+		}
+		answers[i].Hits = r.Hits.Hits
+	}
+	return answers, nil
 }
 
 func (s *Snapshot) multiSearchBody(searches []Search) ([]byte, error) {
