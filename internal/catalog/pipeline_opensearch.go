@@ -102,7 +102,9 @@ type remoteModel struct {
 	State     string `json:"model_state"`
 }
 
-func (p *pipelineSetup) modelName(route string) string { return "spladecar " + route + " " + p.expression }
+func (p *pipelineSetup) modelName(route string) string {
+	return "spladecar " + route + " " + p.expression
+}
 
 // findModel returns a zero model if there is none.
 func (p *pipelineSetup) findModel(ctx context.Context, route string) (remoteModel, error) {

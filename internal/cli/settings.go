@@ -114,5 +114,6 @@ func (s *Settings) clusterConfig() cluster.Config {
 	return cluster.Config{
 		URL: s.URL, CloudID: s.CloudID, Username: s.Username, Password: s.Password, APIKey: s.APIKey,
 		CACert: s.CACert, ClientCert: s.ClientCert, ClientKey: s.ClientKey, AWSRegion: s.AWSRegion, AWSService: s.AWSService,
+		Passthrough: true,
 	}
 }

@@ -35,6 +35,7 @@ type Client struct {
 	anonymous      performer
 	transport      http.RoundTripper
 	hasCredentials bool
+	forCaller      bool
 }
 
 // Info returns what the server is.
@@ -60,7 +61,7 @@ var notIdentity = []string{
 // As returns a client that acts as the caller who sent header, with none of our own credentials.
 func (c *Client) As(header http.Header) *Client {
 	caller := *c
-	caller.performer, caller.header = c.anonymous, header.Clone()
+	caller.performer, caller.header, caller.forCaller = c.anonymous, header.Clone(), true
 	for _, name := range notIdentity {
 		delete(caller.header, name)
 	}
@@ -115,7 +116,9 @@ func (c *Client) call(ctx context.Context, method, path string, body any) (http.
 		return nil, nil, fmt.Errorf("read a reply from the cluster at %s: %w", c.address, err)
 	}
 	if response.StatusCode/100 != 2 {
-		return response.Header, nil, ParseError(response.StatusCode, response.Header, reply)
+		refusal := ParseError(response.StatusCode, response.Header, reply)
+		refusal.Own = !c.forCaller
+		return response.Header, nil, refusal
 	}
 	return response.Header, reply, nil
 }

@@ -23,6 +23,8 @@ type Config struct {
 	CACert, ClientCert, ClientKey string
 	// AWSRegion turns on SigV4 for our own calls, with the AWS SDK's usual credentials. AWSService defaults to "es".
 	AWSRegion, AWSService string
+	// Passthrough sends PassthroughHeader with our own calls.
+	Passthrough bool
 }
 
 // addresses parses the cluster's URLs and moves any credentials in them into the config.

@@ -27,6 +27,10 @@ const (
 // ProductHeader is how Elasticsearch 7.14 and later identify themselves. Their clients insist on it.
 const ProductHeader = "X-Elastic-Product"
 
+// PassthroughHeader asks a spladecar proxy to leave a request and its reply alone. The commands send it, so that they
+// see what is really stored also when their URL is a sidecar's.
+const PassthroughHeader = "X-Spladecar-Passthrough"
+
 // Info says what a server is. The version is empty and 0.0 if our credentials may not ask for it.
 type Info struct {
 	Distribution, Version string
@@ -58,6 +62,9 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		c.header.Set("Authorization", authorization)
 	}
 	c.hasCredentials = len(c.header) > 0 || config.ClientCert != "" || config.AWSRegion != ""
+	if config.Passthrough {
+		c.header.Set(PassthroughHeader, "1")
+	}
 
 	// OpenSearch's client talks to any server, so it asks the first question.
 	origin := []string{addresses[0].Scheme + "://" + addresses[0].Host}

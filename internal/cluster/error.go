@@ -20,6 +20,8 @@ type Error struct {
 	// Header and Body are the engine's own answer. Both are nil for a refusal of ours.
 	Header http.Header
 	Body   []byte
+	// Own is true if the engine refused a call made with the sidecar's credentials. Such an answer is not for callers.
+	Own bool
 }
 
 func (e *Error) Error() string {

@@ -27,10 +27,11 @@ func newFailover(addresses []*url.URL, config *tls.Config) *failover {
 		TLSHandshakeTimeout: 10 * time.Second,
 		MaxIdleConnsPerHost: 256,
 		// Below the 60 s after which common load balancers drop a connection.
-		IdleConnTimeout:    45 * time.Second,
-		DisableCompression: true,
-		WriteBufferSize:    32 << 10,
-		ReadBufferSize:     32 << 10,
+		IdleConnTimeout:       45 * time.Second,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
+		WriteBufferSize:       32 << 10,
+		ReadBufferSize:        32 << 10,
 	}}
 }
 

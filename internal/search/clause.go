@@ -24,7 +24,7 @@ type clause struct {
 
 	mode          query.Mode
 	fields        []string
-	boost      float32
+	boost         float32
 	keywordWeight *float32
 	sparseWeight  *float32
 	minRatio      *float32
