@@ -1,0 +1,253 @@
+package follow
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"spladecar/internal/cluster"
+	"spladecar/internal/jsonedit"
+)
+
+// A form is a way to write a document back.
+type form int
+
+const (
+	// piped needs an unchanged document and keeps _version. The engine writes the JSON anew.
+	piped form = iota
+	// versioned keeps the bytes and _version, and gives way to any higher version. A write of the same version
+	// goes unnoticed by the engine, so each is sent behind a peek and undone if that shows one.
+	versioned
+	// conditional keeps the bytes and needs an unchanged document, but adds one to _version.
+	conditional
+)
+
+const bulkBytes = 5 << 20
+
+// A rewrite is one document's new source and, once sent, what became of it.
+type rewrite struct {
+	*document
+	next []byte
+	form form
+
+	// Neither is set if a newer write or a delete came first.
+	written   *item
+	rejection string
+}
+
+// A writer rewrites documents of one shard.
+type writer struct {
+	reader
+	canPipe bool
+}
+
+// choose picks the safest form for a document.
+func (w writer) choose(r *rewrite, source *jsonedit.Object) {
+	intact := func() bool { return survivesPipeline(r.Source, w.index.Owned) }
+	ordered := func(f field) bool {
+		return slices.ContainsFunc(f.spec.From, func(path string) bool { return textDependsOnOrder(source, path) })
+	}
+	switch {
+	case w.index.Pipeline("final_pipeline") != "" && !intact():
+		r.rejection = "the index's final pipeline would alter its numbers or comments"
+	case w.index.DataStream != "":
+		r.form = conditional // a data stream takes no external versions, so there are none to keep
+	case w.canPipe && intact() && !slices.ContainsFunc(w.fields, ordered):
+		r.form = piped
+	case w.forgetsDeletes():
+		r.form = conditional
+	default:
+		r.form = versioned
+	}
+}
+
+// forgetsDeletes reports whether a deleted document's version may be gone before our write arrives.
+func (w writer) forgetsDeletes() bool {
+	setting := w.index.Settings["index.gc_deletes"]
+	kept, err := time.ParseDuration(setting)
+	return setting == "-1" || err == nil && kept < 10*time.Second
+}
+
+// write sends the rewrites and notes each one's fate. An error means that some may have to be tried again.
+func (w writer) write(ctx context.Context, rewrites []*rewrite) error {
+	var bulk, alone []*rewrite
+	for _, r := range rewrites {
+		switch {
+		case r.rejection != "":
+		case r.form != piped && bytes.ContainsAny(r.next, "\r\n"):
+			alone = append(alone, r)
+		default:
+			bulk = append(bulk, r)
+		}
+	}
+	for len(bulk) > 0 {
+		n, size := 1, len(bulk[0].next)
+		for ; n < len(bulk) && size+len(bulk[n].next) <= bulkBytes; n++ {
+			size += len(bulk[n].next)
+		}
+		if err := w.writeBulk(ctx, bulk[:n]); err != nil {
+			return err
+		}
+		bulk = bulk[n:]
+	}
+	// One failure must not cancel another document's undoing.
+	return inParallel(ctx, alone, func(_ context.Context, r *rewrite) error { return w.writeAlone(ctx, r) })
+}
+
+func (w writer) writeBulk(ctx context.Context, rewrites []*rewrite) error {
+	var body []byte
+	actions := len(rewrites)
+	for _, r := range rewrites {
+		switch r.form {
+		case piped:
+			body = appendPiped(body, r.document, r.next)
+		case versioned:
+			to := atVersion(r.document)
+			body, actions = appendAction(appendPeek(body, to), "index", to, r.next), actions+1
+		case conditional:
+			body = appendAction(body, "index", ifUnchanged(r.document), r.next)
+		}
+	}
+	items, err := sendBulk(ctx, w.client, w.index.Name, body, actions)
+	if half := len(rewrites) / 2; cluster.StatusOf(err) == http.StatusRequestEntityTooLarge {
+		if half == 0 {
+			return rewrites[0].refused(err)
+		}
+		return cmp.Or(w.writeBulk(ctx, rewrites[:half]), w.writeBulk(ctx, rewrites[half:]))
+	} else if err != nil {
+		return fmt.Errorf("rewrite documents: %w", err)
+	}
+	for _, r := range rewrites {
+		var peek item
+		if r.form == versioned {
+			peek, items = items[0], items[1:]
+		}
+		err, items = cmp.Or(err, w.conclude(ctx, r, peek, items[0])), items[1:]
+	}
+	return err
+}
+
+// writeAlone writes a source with line breaks, which a bulk cannot carry.
+func (w writer) writeAlone(ctx context.Context, r *rewrite) error {
+	query := url.Values{"pipeline": {"_none"}}
+	if r.Routing != "" {
+		query.Set("routing", r.Routing)
+	}
+	if r.form == conditional {
+		query.Set("if_seq_no", strconv.FormatInt(r.SeqNo, 10))
+		query.Set("if_primary_term", strconv.FormatInt(r.Term, 10))
+	} else {
+		query.Set("version", strconv.FormatInt(r.Version, 10))
+		query.Set("version_type", "external_gte")
+		// With no peek to be had, the next best is to look once more at the last moment.
+		if now, err := w.reread(ctx, []*document{r.document}); err != nil || len(now) == 0 || now[0].SeqNo != r.SeqNo {
+			return err
+		}
+	}
+	var answer item
+	if err := w.client.JSON(ctx, http.MethodPut, cluster.Path(w.index.Name, "_doc", r.ID)+"?"+query.Encode(), r.next, &answer); err != nil {
+		return r.refused(err)
+	}
+	return w.conclude(ctx, r, item{}, answer)
+}
+
+func (w writer) conclude(ctx context.Context, r *rewrite, peek, answer item) error {
+	if err := answer.err(); err != nil {
+		return r.refused(err)
+	}
+	if answer.Result == "noop" {
+		r.rejection = "the index's final pipeline drops it"
+		return nil
+	}
+	if displaced, ok := displacedBy(answer, peek, r.SeqNo); ok && r.form == versioned {
+		return w.undo(ctx, r.document, displaced, answer)
+	}
+	r.written = &answer
+	return nil
+}
+
+// displacedBy returns what a versioned write replaced, if that was not the operation it was meant to replace.
+// A nil source stands for a deleted document.
+func displacedBy(write, peek item, meant int64) (source []byte, ok bool) {
+	switch {
+	case write.Result == "created" || write.Result == "not_found":
+		return nil, write.Result == "created"
+	case peek.Get != nil && peek.SeqNo != meant:
+		return jsonedit.OneLine(peek.Get.Source), true
+	}
+	return nil, false
+}
+
+// undo puts back what our write displaced: an application's write or delete of the same version. The undoing is
+// itself a versioned write, so it goes on until one has replaced only our own.
+func (w writer) undo(ctx context.Context, d *document, displaced []byte, ours item) error {
+	to := atVersion(d)
+	for failures := 0; ; {
+		action := "index"
+		if displaced == nil {
+			action = "delete"
+		}
+		items, err := sendBulk(ctx, w.client, w.index.Name, appendAction(appendPeek(nil, to), action, to, displaced), 2)
+		if err == nil {
+			err = items[1].err()
+		}
+		if cluster.StatusOf(err) == http.StatusConflict {
+			return nil // a higher version has replaced it all
+		}
+		if err != nil {
+			if failures++; failures == 10 || sleep(ctx, time.Duration(failures)*100*time.Millisecond) != nil {
+				return fmt.Errorf("document %q: a write of the same version came just before ours and could not be put back: %s", d.ID, describe(err))
+			}
+			continue
+		}
+		var again bool
+		if displaced, again = displacedBy(items[1], items[0], ours.SeqNo); !again {
+			return nil
+		}
+		ours = items[1]
+	}
+}
+
+// refused notes a refusal that concerns this document alone, and returns any other.
+func (r *rewrite) refused(err error) error {
+	switch status := cluster.StatusOf(err); {
+	case status == http.StatusConflict:
+	case r.form == piped && strings.Contains(err.Error(), pipelineID):
+		return errPipelineGone
+	case status == 0 || overloaded(status) || lasting(err) || unavailable(err):
+		return fmt.Errorf("rewrite documents: %w", err)
+	default:
+		r.rejection = describe(err)
+	}
+	return nil
+}
+
+var errPipelineGone = errors.New("the rewrite pipeline has been deleted or changed")
+
+func overloaded(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status > http.StatusInternalServerError
+}
+
+var fieldInReason = regexp.MustCompile(`^(?:\[[\d:]+\] )?failed to parse (field \[[^\]]*\] of type \[\w+\])`)
+
+// describe names an error without the engine's own words, which quote the document.
+func describe(err error) string {
+	refusal, ok := errors.AsType[*cluster.Error](err)
+	if !ok {
+		return err.Error()
+	}
+	text := fmt.Sprintf("%s, HTTP %d", cmp.Or(refusal.Type, http.StatusText(refusal.Status)), refusal.Status)
+	if match := fieldInReason.FindStringSubmatch(refusal.Reason); match != nil {
+		text += ", in " + match[1]
+	}
+	return text
+}
