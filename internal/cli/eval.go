@@ -65,7 +65,7 @@ func newEvalCommand(app *App) *cobra.Command {
 	flags.Float64Var(&e.tolerance, "tolerance", 0.005, "how far a method may fall under the baseline")
 	flags.StringVar(&e.metric, "metric", "ndcg@10", "what --fail-under and --baseline compare: ndcg@10, mrr, recall@100 or map")
 	command.MarkFlagsMutuallyExclusive("tuned", "prune")
-	for _, inProcess := range []string{"corpus", "k1", "b", "analyzer", "language", "synonyms", "prune", "tuned"} {
+	for _, inProcess := range []string{"corpus", "k1", "b", "analyzer", "language", "synonyms", "prune", "max-windows", "tuned"} {
 		command.MarkFlagsMutuallyExclusive("index", inProcess)
 	}
 	return command

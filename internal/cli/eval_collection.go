@@ -17,13 +17,14 @@ import (
 
 // collectionFlags say where a collection is and how it is searched. eval and tune share them.
 type collectionFlags struct {
-	app      *App
-	files    eval.Files
-	index    string
-	bm25     compare.BM25
-	analyzer string
-	prune    float32
-	noCache  bool
+	app        *App
+	files      eval.Files
+	index      string
+	bm25       compare.BM25
+	analyzer   string
+	prune      float32
+	maxWindows int
+	noCache    bool
 }
 
 func (c *collectionFlags) addTo(flags *pflag.FlagSet) {
@@ -38,6 +39,7 @@ func (c *collectionFlags) addTo(flags *pflag.FlagSet) {
 	flags.Float32Var(&c.bm25.B, "b", compare.DefaultB, "BM25's length normalisation")
 	flags.StringVar(&c.analyzer, "analyzer", "standard", "the keyword side's analyser, as in your mapping")
 	flags.Float32Var(&c.prune, "prune", 0.1, "drop a document's weights below this share of its largest")
+	flags.IntVar(&c.maxWindows, "max-windows", 0, "read at most this many of the model's windows of a document; 1 cuts as published results do")
 	flags.BoolVar(&c.noCache, "no-cache", false, "neither read nor keep documents' encodings on disk")
 }
 
@@ -63,7 +65,7 @@ func (c *collectionFlags) newLocal(collection *eval.Collection, options eval.Loc
 		if err != nil {
 			return nil, err
 		}
-		recipe := encodings.Encoder.Recipe()
+		recipe := encodings.Unpruned()
 		if recipe.Prune = c.prune; profile != nil {
 			recipe, err = profile.Apply(recipe)
 		}
@@ -78,7 +80,7 @@ func (c *collectionFlags) encodings(ctx context.Context) (eval.Encodings, error)
 		return eval.Encodings{}, err
 	}
 	var bar *progressbar.ProgressBar
-	encodings := eval.Encodings{Encoder: encoders[0], Log: c.app.Log, Progress: func(done, total int) {
+	encodings := eval.Encodings{Encoder: encoders[0], MaxWindows: c.maxWindows, Log: c.app.Log, Progress: func(done, total int) {
 		if done == 0 {
 			bar = c.app.Progress(int64(total), "encoding")
 		}

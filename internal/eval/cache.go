@@ -2,6 +2,7 @@ package eval
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -21,6 +22,8 @@ import (
 // Encodings gives documents their unpruned vectors, and keeps them on disk between runs.
 type Encodings struct {
 	Encoder *expand.Encoder
+	// MaxWindows, if not 0, replaces the model's limit on the windows of one text.
+	MaxWindows int
 	// Folder holds one file for each collection, recipe and precision. Empty turns the cache off.
 	Folder string
 	// Progress is told how many of the texts that were not cached are done, from 0. It may be nil.
@@ -41,10 +44,16 @@ func keyOf(text string) textKey {
 	return textKey(sum[:len(textKey{})])
 }
 
+// Unpruned returns the recipe of the vectors.
+func (e Encodings) Unpruned() expand.Recipe {
+	recipe := e.Encoder.Recipe()
+	recipe.Prune, recipe.MaxWindows = 0, cmp.Or(e.MaxWindows, recipe.MaxWindows)
+	return recipe
+}
+
 // Vectors returns the vectors of texts, which come from the file or index named source.
 func (e Encodings) Vectors(ctx context.Context, source string, texts []string) ([]expand.Vector, error) {
-	recipe := e.Encoder.Recipe()
-	recipe.Prune = 0
+	recipe := e.Unpruned()
 	keys, known := make([]textKey, len(texts)), make(map[textKey]expand.Vector, len(texts))
 	for i, text := range texts {
 		keys[i] = keyOf(text)

@@ -21,9 +21,7 @@ func TestEncodingsAreCachedAndSurviveDamage(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		recipe := e.Encoder.Recipe()
-		recipe.Prune = 0
-		want, err := e.Encoder.Documents(t.Context(), recipe, texts)
+		want, err := e.Encoder.Documents(t.Context(), e.Unpruned(), texts)
 		if err != nil || !cmp.Equal(want, got) || encoded != wantEncoded {
 			t.Errorf("%s: encoded %d texts, want %d; %v %s", step, encoded, wantEncoded, err, cmp.Diff(want, got))
 		}

@@ -17,7 +17,7 @@ import (
 // Sparse is a collection with a model. Its documents are encoded when a method first needs them.
 type Sparse struct {
 	Encodings
-	// Recipe is the encoder's own, but for its pruning and shifts.
+	// Recipe is the Unpruned one, but for its pruning and shifts.
 	Recipe     expand.Recipe
 	Collection *Collection
 

@@ -10,18 +10,18 @@ import (
 	"spladecar/internal/eval"
 )
 
-var (
+const (
 	// candidates is how many of a query's best documents its ranking holds.
 	candidates = 64
 	// sharpness is how many units of the softmax lie between the first and the last of them, on average. It makes
 	// the loss the same for models whose scores differ only in scale.
 	sharpness = 4.0
 
-	steps        = 100
-	learningRate = 0.1
+	steps        = 60
+	learningRate = 0.15
 	// Adam gives every term the same pace however small its gradient. A large epsilon leaves alone the rare terms,
 	// which cost little, mean much, and are in too few training queries to defend themselves.
-	epsilon = 1e-5
+	epsilon = 1e-4
 )
 
 // newObjective takes unpruned documents, the same in an index, and queries.
@@ -74,12 +74,12 @@ func (o *objective) learn(ctx context.Context, lambda float64) ([]byte, error) {
 	const beta1, beta2 = 0.9, 0.99
 	n, w := len(o.ids), o.newWorkspace()
 	shifts, gradient, mean, square := make([]float64, n), make([]float64, n), make([]float64, n), make([]float64, n)
-	for step := 1.0; step <= float64(steps); step++ {
+	for step := 1.0; step <= steps; step++ {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		o.loss(w, lambda, shifts, gradient)
-		rate := learningRate * (1 - (step-1)/float64(steps)) / (1 - math.Pow(beta1, step))
+		rate := learningRate * (1 - (step-1)/steps) / (1 - math.Pow(beta1, step))
 		correction := 1 - math.Pow(beta2, step)
 		for j, g := range gradient {
 			mean[j] += (1 - beta1) * (g - mean[j])

@@ -28,8 +28,8 @@ const (
 	lowAgreement = 0.8
 )
 
-// lambdas are the steps of the curve.
-var lambdas = []float64{0.001, 0.003, 0.01, 0.03, 0.1, 0.3}
+// lambdas are the steps of the curve. It goes past the first row only as far as it must to reach the target.
+var lambdas = [][]float64{{0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03}, {0.1, 0.3}, {1, 3}}
 
 // Options steer tuning.
 type Options struct {
@@ -131,8 +131,7 @@ func newTuner(ctx context.Context, encodings eval.Encodings, source string, samp
 	if len(o.Queries) > 0 {
 		t.queries = run(seeded(), o.Queries, testQueries)
 	}
-	t.recipe = t.encoder.Recipe()
-	t.recipe.Prune = 0
+	t.recipe = encodings.Unpruned()
 	index := eval.NewSparseIndex(documents, t.recipe)
 	training, _, err := index.Queries(ctx, t.encoder, queries[:trainingSpans])
 	if err != nil {
@@ -144,7 +143,7 @@ func newTuner(ctx context.Context, encodings eval.Encodings, source string, samp
 
 // try learns and measures each lambda that has not been tried.
 func (t *tuner) try(ctx context.Context, lambdas ...float64) error {
-	lambdas = slices.DeleteFunc(slices.Clone(lambdas), func(lambda float64) bool { return t.place(lambda) >= 0 })
+	lambdas = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(lambdas))), func(lambda float64) bool { return t.place(lambda) >= 0 })
 	trials := make([]trial, len(lambdas))
 	err := eval.Each(ctx, len(lambdas), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) (err error) {
 		recipe := t.recipe
@@ -168,19 +167,21 @@ func (t *tuner) place(lambda float64) int {
 // choose draws the curve. It returns the trial of lambda or, for 0, the gentlest one within the limit on FLOPS,
 // or else the cheapest.
 func (t *tuner) choose(ctx context.Context, lambda, limit float64) (trial, error) {
-	if err := t.try(ctx, lambdas...); err != nil {
-		return trial{}, err
-	}
 	if lambda > 0 {
-		if err := t.try(ctx, lambda); err != nil {
+		if err := t.try(ctx, append([]float64{lambda}, lambdas[0]...)...); err != nil {
 			return trial{}, err
 		}
 		return t.trials[t.place(lambda)], nil
 	}
 	within := func(t trial) bool { return t.FLOPS <= limit }
+	for row := 0; row < len(lambdas) && !slices.ContainsFunc(t.trials, within); row++ {
+		if err := t.try(ctx, lambdas[row]...); err != nil {
+			return trial{}, err
+		}
+	}
 	if i := slices.IndexFunc(t.trials, within); i > 0 {
 		above, below := t.trials[i-1].Point, t.trials[i].Point
-		if err := t.try(ctx, slices.Compact([]float64{between(above, below, limit), between(above, below, headroom*limit)})...); err != nil {
+		if err := t.try(ctx, between(above, below, limit), between(above, below, headroom*limit)); err != nil {
 			return trial{}, err
 		}
 	}
