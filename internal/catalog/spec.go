@@ -130,8 +130,9 @@ func (c *Catalog) Activate(ctx context.Context, name string, field mappings.Fiel
 	return c.store(ctx, IndexChange{Index: index, Spec: &spec})
 }
 
-// Disable ends the standing rule of that name and takes the spec from each index behind it. Their fields are
-// retired, which also keeps other rules from enabling them again. It returns the indices that have a field of ours.
+// Disable ends the standing rule of that name and takes the spec and our pipeline from each index behind it.
+// Their fields are retired, which also keeps other rules from enabling them again.
+// It returns the indices that have a field of ours.
 func (c *Catalog) Disable(ctx context.Context, name string) ([]*Index, error) {
 	c.Forget()
 	rules, err := c.Rules(ctx)
@@ -151,6 +152,11 @@ func (c *Catalog) Disable(ctx context.Context, name string) ([]*Index, error) {
 	indices = slices.DeleteFunc(indices, func(i *Index) bool { return len(i.Owned) == 0 && i.Problem == nil })
 	if len(indices) == 0 && !standing {
 		return nil, fmt.Errorf("%q names no enabled index and no standing rule", name)
+	}
+	if slices.ContainsFunc(indices, func(i *Index) bool { return i.Pipeline("default_pipeline") == pipelineID(i) }) {
+		if _, err := c.RemovePipeline(ctx, name, false); err != nil {
+			return nil, err
+		}
 	}
 	for _, index := range indices {
 		if err := c.store(ctx, IndexChange{Index: index}); err != nil {

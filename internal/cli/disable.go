@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"spladecar/ingest/follow"
 	"spladecar/internal/catalog"
 )
 
@@ -37,6 +38,11 @@ func disable(ctx context.Context, app *App, name string, remove bool) error {
 		return err
 	}
 	time.Sleep(catalog.MaxAge) // until running sidecars stop adding weights
+	if remove {
+		if err := follow.Remove(ctx, indices.Client(), indices, name); err != nil {
+			return err
+		}
+	}
 	names := []string{}
 	for _, index := range disabled {
 		names = append(names, index.Name)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"spladecar/expand"
+	"spladecar/ingest/follow"
 	"spladecar/internal/catalog"
 	"spladecar/internal/forecast"
 	"spladecar/internal/tune"
@@ -21,6 +22,7 @@ func init() { register(newEnableCommand) }
 
 const sideEffects = `Adding weights to a document rewrites it. Its other fields, routing and _version stay, but:
   - its _seq_no moves, so a pending if_seq_no write gets a 409 and must read again
+  - the keys of its _source may come back in another order
   - keyword scores shift a little until the old copies are merged away
   - clients that read straight from the cluster see the new field
 `
@@ -90,8 +92,10 @@ func enable(ctx context.Context, app *App, name string, f enableFlags) error {
 	if err != nil {
 		return err
 	}
-	if err := checkRewritable(ctx, indices, change); err != nil {
-		return err
+	for _, one := range change.Indices {
+		if err := follow.Check(ctx, indices.Client(), indices, one.Index); err != nil {
+			return err
+		}
 	}
 	cost, err := forecast.Make(ctx, indices.Client(), encoders[0], change)
 	if err != nil {
@@ -146,8 +150,6 @@ func (f enableFlags) plan(encoder *expand.Encoder) (catalog.Plan, error) {
 	}
 	return plan, nil
 }
-
-func checkRewritable(context.Context, *catalog.Catalog, *catalog.Change) error { return nil }
 
 // applyChange returns once every running sidecar must have seen the change, so that the next write gets weights.
 // An index with no documents has nothing to build, and moves to a new recipe at once.

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"spladecar/ingest/follow"
 	"spladecar/internal/server"
 )
 
@@ -59,16 +60,19 @@ func serve(ctx context.Context, app *App) error {
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	follower := follow.New(indices.Client(), indices, encoders, follow.Options{Log: app.Log, Registerer: registry})
 	options := server.Options{
 		Token: s.Token, Exposed: !listener.Addr().(*net.TCPAddr).IP.IsLoopback(),
 		EncodeBudget: max(s.EncodeBudget, 1), MaxBody: s.MaxBodyMB << 20, MaxInFlight: s.MaxInFlightMB << 20,
-		Registry: registry, Log: app.Log,
+		Pauser: follower, Registry: registry, Log: app.Log,
 	}
 	if options.Exposed && options.Token == "" {
 		app.Log.Warn("the routes under /_spladecar/ are off, as the listener is beyond loopback and SPLADECAR_TOKEN is not set")
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	//FOLLOWER
+	if s.Follow {
+		group.Go(func() error { return follower.Run(ctx) })
+	}
 	app.Log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "cluster", indices.Client().Address(), "engine", indices.Client().Info().String())
 	group.Go(func() error { return server.New(indices, encoders, options).Serve(ctx, listener) })
 	return group.Wait()
