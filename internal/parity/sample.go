@@ -9,7 +9,6 @@ import (
 
 	"spladecar/compare"
 	"spladecar/internal/jsonedit"
-	"spladecar/internal/parity/model"
 	"spladecar/internal/parity/schema"
 	"spladecar/internal/parity/snapshot"
 	"spladecar/mappings"
@@ -43,9 +42,6 @@ func (r *run) drawSample(ctx context.Context) (err error) {
 	if r.documents, err = r.snap.Count(ctx); err != nil {
 		return fmt.Errorf("count the documents: %w", err)
 	}
-	if err := r.revealWeights(ctx); err != nil {
-		return err
-	}
 	r.sample, err = r.fetch(ctx, snapshot.Everything(), max(sampleSize, r.Reencode))
 	return err
 }
@@ -56,21 +52,6 @@ func (r *run) fetch(ctx context.Context, query any, size int) ([]sampled, error)
 		return nil, err
 	}
 	return parseHits(hits)
-}
-
-// revealWeights asks for our fields by name if the URL turns out to be that of a sidecar, which hides them.
-func (r *run) revealWeights(ctx context.Context) error {
-	field := r.activeField()
-	if field == nil {
-		return nil
-	}
-	encoded, err := r.fetch(ctx, model.TermClause(field, mappings.GuardKey, 1), 1)
-	if len(encoded) > 0 && len(field.Weights(encoded[0].source)) == 0 {
-		for _, ours := range r.index.Spec.Fields {
-			r.snap.Include = append(r.snap.Include, ours.Field)
-		}
-	}
-	return err
 }
 
 // activeField returns the sparse field that spladecar searches, or nil if there is none that can be read.

@@ -73,17 +73,10 @@ func AverageBytes(hits []Hit) int {
 	return max(1, total/max(1, len(hits)))
 }
 
-// source asks for the whole source where it can: a filtered one is written anew, and 1.10 comes back as 1.1.
+// source asks for the whole source: a filtered one is written anew, and 1.10 comes back as 1.1.
 func (s *Snapshot) source() any {
-	source := Object{}
-	if len(s.Include) > 0 {
-		source["includes"] = append([]string{"*"}, s.Include...)
-	}
 	if s.client.Info().AtLeast(cluster.Elasticsearch, 9, 2) {
-		source["exclude_vectors"] = false
+		return Object{"exclude_vectors": false}
 	}
-	if len(source) == 0 {
-		return true
-	}
-	return source
+	return true
 }

@@ -25,8 +25,6 @@ type Snapshot struct {
 	client *cluster.Client
 	index  *schema.Index
 	id     string
-	// Include names the fields that must be asked for, which a spladecar proxy otherwise hides.
-	Include []string
 }
 
 // Open takes a snapshot of what is searchable now. It forces no refresh.
