@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -102,6 +103,9 @@ func (b *Baseline) isWhole() bool {
 	return b.Format == baselineFormat && len(b.Indices) > 0
 }
 
+// innerLines matches the line breaks inside a field or a search. One line for each keeps the file and its diffs short.
+var innerLines = regexp.MustCompile(`\n {5,}|\n {4}(\})`)
+
 // Write saves the baseline, leaving any old one whole if that fails.
 func (b *Baseline) Write(path string) error {
 	data, err := json.Marshal(b, json.Deterministic(true), jsontext.WithIndent(" "), jsonedit.Lenient)
@@ -109,7 +113,7 @@ func (b *Baseline) Write(path string) error {
 		return fmt.Errorf("write the baseline: %w", err)
 	}
 	draft := path + ".tmp"
-	if err := os.WriteFile(draft, append(data, '\n'), 0o666); err != nil {
+	if err := os.WriteFile(draft, append(innerLines.ReplaceAll(data, []byte("$1")), '\n'), 0o666); err != nil {
 		return fmt.Errorf("write the baseline: %w", err)
 	}
 	return os.Rename(draft, path)

@@ -3,7 +3,6 @@ package parity_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -36,11 +35,8 @@ func TestWeightsOfTheOtherPrecisionAreClose(t *testing.T) {
 	}
 }
 
-func TestThePureGoProgram(t *testing.T) {
-	e, folder := testenv.OpenSearch(t), t.TempDir()
-	install := exec.Command("go", "install", "./cmd/spladecar-parity")
-	install.Dir, install.Env = testenv.Root(), append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+folder)
-	testenv.Output(t, install)
+func TestTheProgramWithoutAModel(t *testing.T) {
+	e, folder := testenv.OpenSearch(t), filepath.Dir(testenv.Binary(t))
 	alone := func(args ...string) *report.Report {
 		cmd := exec.Command(filepath.Join(folder, "spladecar-parity"), append(args, "--json", "--draw=10")...)
 		cmd.Env = e.Env(t, "SPLADECAR_TOKEN=secret")
