@@ -95,15 +95,36 @@ func (e *Encoder) split(r Recipe, text string) (windows [][]int32, cut bool) {
 	return r.windows(ids[:min(len(ids), r.capacity())], e.parts.First, e.parts.Last), len(ids) > r.capacity()
 }
 
-// vector applies the recipe's shifts and activation.
-func (e *Encoder) vector(r Recipe, logits []Logit) Vector {
+// vector merges windows by maximum, and then scales the weights down to the length of the longest window's vector.
+// Without that, a long text would outrank better short ones just by having more terms.
+func (e *Encoder) vector(r Recipe, windows [][]Logit) Vector {
+	var merged []Logit
+	for _, logits := range windows {
+		merged = mergeLogits(merged, logits)
+	}
+	v := e.weigh(r, merged)
+	if len(windows) > 1 && len(v) > 0 {
+		longest := 0.0
+		for _, logits := range windows {
+			longest = max(longest, e.weigh(r, logits).length())
+		}
+		scale := float32(longest / v.length())
+		for i := range v {
+			v[i].Weight *= scale
+		}
+	}
+	v.sort()
+	return v
+}
+
+// weigh applies the recipe's shifts and activation, and leaves the terms in order of id.
+func (e *Encoder) weigh(r Recipe, logits []Logit) Vector {
 	v := make(Vector, 0, len(logits))
 	for _, l := range logits {
 		if w := r.Weight(r.shifted(l)); w > 0 && int(l.ID) < len(e.parts.Tokens) && e.parts.Tokens[l.ID] != "" {
 			v = append(v, Term{ID: l.ID, Token: e.parts.Tokens[l.ID], Weight: w})
 		}
 	}
-	v.sort()
 	return v
 }
 

@@ -170,6 +170,15 @@ func TestWindowsOverlapAndTheCutIsCounted(t *testing.T) {
 	}
 }
 
+func TestMergedWindowsAreAsLongAsTheLongestOne(t *testing.T) {
+	e := newEncoder(t, &numbers{}, oneWorker)
+	v := encode(t, e, e.Recipe(), "2 3 4 50 60", "4 50 60")
+	if merged, best := v[0], v[1]; tokens(merged) != "60 50 4 3 2" || math.Abs(merged.length()-best.length()) > 1e-5 ||
+		math.Abs(float64(merged[0].Weight/merged[4].Weight)-math.Log(61)/math.Log(3)) > 1e-5 || best[0].Weight != float32(math.Log(61)) {
+		t.Errorf("merged = %v, best window = %v", merged, best)
+	}
+}
+
 func TestRecipeShapesTheWeights(t *testing.T) {
 	e := newEncoder(t, &numbers{}, Options{})
 	r := e.Recipe()

@@ -50,15 +50,15 @@ func (e *Encoder) Expansion(ctx context.Context, text string) (Vector, error) {
 	if len(windows) == 0 {
 		return Vector{}, nil
 	}
-	var merged []Logit
+	var all [][]Logit
 	for _, window := range windows {
 		logits, err := e.queue.runQuery(ctx, window, e.queryRecipe.LogitOffset)
 		if err != nil {
 			return nil, fmt.Errorf("run model %s: %w", e.parts.Info.Name, err)
 		}
-		merged = mergeLogits(merged, logits)
+		all = append(all, logits)
 	}
-	v := e.vector(e.queryRecipe, merged)
+	v := e.vector(e.queryRecipe, all)
 	e.inferred(key, v, len(windows))
 	return v, nil
 }

@@ -22,7 +22,7 @@ type job struct {
 	key     cacheKey
 	waiting [][]int32 // windows that no worker has taken
 	running int       // windows that workers hold
-	logits  []Logit
+	logits  [][]Logit // of the windows that are done
 	err     error
 }
 
@@ -204,7 +204,7 @@ func (q *queue) finish(pieces []piece, logits [][]Logit, err error) {
 		if err != nil {
 			j.err = err
 		} else {
-			j.logits = mergeLogits(j.logits, logits[i])
+			j.logits = append(j.logits, logits[i])
 		}
 		if j.running--; j.running == 0 && len(j.waiting) == 0 {
 			p.call.done <- j

@@ -47,7 +47,15 @@ func (v Vector) Cosine(other Vector) float64 {
 		}
 		return 0
 	}
-	return v.Dot(other) / math.Sqrt(v.Dot(v)*other.Dot(other))
+	return v.Dot(other) / (v.length() * other.length())
+}
+
+func (v Vector) length() float64 {
+	sum := 0.0
+	for _, t := range v {
+		sum += float64(t.Weight) * float64(t.Weight)
+	}
+	return math.Sqrt(sum)
 }
 
 // sort puts the heaviest term first, and equal weights in order of id.
