@@ -96,4 +96,4 @@ step "SPLADE finds it by the terms that the model added"
 show spladecar search "$index" "$QUERY" --mode sparse --size 2 --explain
 
 step "The engine's scores against spladecar's own BM25, TF-IDF and dot product"
-show spladecar parity --corpus "$CORPUS/corpus.jsonl.gz" --queries "$CORPUS/queries.jsonl.gz"
+show spladecar parity --corpus "$CORPUS/corpus.jsonl.gz"
