@@ -1,0 +1,236 @@
+package search_test
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"spladecar/internal/query"
+	"spladecar/internal/search"
+)
+
+// balanced adds up the sides of a hybrid search, each divided by its best score.
+func balanced(keywordWeight, sparseWeight float32, keyword, sparse map[string]float32) map[string]float32 {
+	sum := map[string]float32{}
+	for i, side := range []map[string]float32{keyword, sparse} {
+		best := slices.Max(slices.Collect(maps.Values(side)))
+		for id, score := range side {
+			sum[id] += []float32{keywordWeight, sparseWeight}[i] * score / best
+		}
+	}
+	return sum
+}
+
+func (s *site) hybrid(t *testing.T) {
+	sparse := s.dotProducts(t, "cancer cells")
+	keyword := scoresOf(s.find(t, fmt.Sprintf(`{"multi_match":{"query":"cancer cells","fields":["title","text"],"tie_breaker":%v}}`, query.TieBreaker)))
+	wantScores(t, s.find(t, `{"splade":{"query":"cancer cells","mode":"keyword"}}`), keyword, 1)
+	wantScores(t, s.find(t, `{"splade":{"query":"cancer cells","boost":2}}`), balanced(1, 1, keyword, sparse), 2)
+
+	filtered := `{"bool":{"must":{"splade":{"query":"cancer cells","keyword_weight":0.2,"sparse_weight":3,"boost":2}},"filter":{"term":{"year":2002}}}}`
+	wantScores(t, s.find(t, filtered), balanced(0.2, 3, s.inYear(keyword, 2002), s.inYear(sparse, 2002)), 2)
+
+	inTitle := scoresOf(s.find(t, `{"match":{"title":"cancer cells"}}`))
+	wantScores(t, s.find(t, `{"splade":{"query":"cancer cells","fields":["title"],"boost":2}}`), balanced(1, 1, inTitle, sparse), 2)
+	wantIDs(t, s.find(t, `{"splade":{"query":"cancer cells","fields":["title"],"sparse_weight":0}}`), slices.Collect(maps.Keys(inTitle)))
+	wantIDs(t, s.find(t, `{"bool":{"filter":{"splade":"cancer cells"}}}`), relevant(balanced(1, 1, keyword, sparse)))
+}
+
+func (s *site) expand(t *testing.T) {
+	plain := s.newIndex(t, "plain", s.papers[:20], nil)
+	search := func(query string) reply { return s.post(t, "/"+plain+"/_search", `{"query":`+query+`}`) }
+	if r := search(`{"splade":{"query":"heart attack","mode":"keyword"}}`); slices.Contains(r.ids(), "0") {
+		t.Error("keywords alone find the paper on cardiac arrest")
+	}
+	expanded := search(`{"splade":{"query":"heart attack","mode":"expand"}}`)
+	if !slices.Contains(expanded.ids(), "0") || expanded.warning != "" {
+		t.Errorf("mode expand finds %v, with the warning %q", expanded.ids(), expanded.warning)
+	}
+	for _, query := range []string{heartAttack, `{"splade":"heart attack"}`} {
+		r := search(query)
+		if wantScores(t, r, scoresOf(expanded), 1); !strings.Contains(r.warning, "not encoded") {
+			t.Errorf("%s gives the warning %q", query, r.warning)
+		}
+	}
+}
+
+func (s *site) highlighting(t *testing.T) {
+	for _, query := range []string{heartAttack, `{"splade":"heart attack"}`, `{"bool":{"filter":` + heartAttack + `}}`} {
+		r := s.find(t, query, `"highlight":{"fields":{"*":{}}}`)
+		if got := r.Hits.Hits[0].Highlight["title"]; len(got) != 1 || !strings.Contains(got[0], "<em>Cardiac</em>") {
+			t.Errorf("%s highlights %v", query, r.Hits.Hits[0].Highlight)
+		}
+	}
+	r := s.find(t, `{"term":{"n":0}}`, `"highlight":{"fields":{"title":{"highlight_query":`+heartAttack+`}}}`)
+	if got := r.Hits.Hits[0].Highlight["title"]; len(got) != 1 || !strings.Contains(got[0], "<em>Cardiac</em>") {
+		t.Errorf("a highlight_query by meaning marks %v", got)
+	}
+}
+
+func (s *site) twoPhases(t *testing.T) {
+	const text = "Does obesity raise the risk of death from cancer in women?"
+	scores, clause := s.dotProducts(t, text), fmt.Sprintf(`{"match":{"splade":%q}}`, text)
+	run := func(query, more string) (reply, bool) {
+		r := s.post(t, "/"+s.index+"/_search", `{"profile":true,"_source":false,"query":`+query+more+`}`)
+		return r, strings.Contains(r.raw, "^0.0")
+	}
+	fast, phased := run(clause, `,"track_total_hits":false`)
+	if !phased || !slices.Equal(fast.ids(), s.find(t, clause).ids()[:10]) {
+		t.Errorf("in two phases: %v, the hits are %v", phased, fast.ids())
+	}
+	for _, h := range fast.Hits.Hits {
+		if h.Score != scores[h.ID] {
+			t.Errorf("document %s scores %v in two phases, want %v", h.ID, h.Score, scores[h.ID])
+		}
+	}
+
+	// A document that has only light terms is still found where a filter leaves no better one.
+	weakest := slices.MinFunc(slices.Collect(maps.Keys(scores)), func(a, b string) int { return int(1e6 * (scores[a] - scores[b])) })
+	lone, _ := run(`{"bool":{"must":`+clause+`,"filter":{"term":{"n":`+weakest+`}}}}`, `,"track_total_hits":false`)
+	wantScores(t, lone, map[string]float32{weakest: scores[weakest]}, 1)
+
+	for _, more := range []string{
+		`,"track_total_hits":true`, `,"track_total_hits":false,"aggs":{"a":{"top_hits":{}}}`, `,"track_total_hits":false,"min_score":1`,
+		`,"track_total_hits":false,"collapse":{"field":"year"}`, `,"track_total_hits":false,"sort":["_score","n"]`,
+	} {
+		if r, phased := run(clause, more); phased || r.ids()[0] != fast.ids()[0] {
+			t.Errorf("with %s: two phases %v, hits %v", more, phased, r.ids())
+		}
+	}
+}
+
+// longTexts are searched for with far more terms and words than the engine takes clauses.
+func (s *site) longTexts(t *testing.T) {
+	var long string
+	for _, p := range s.papers[1:8] {
+		long += p.Text + " "
+	}
+	text, _ := json.Marshal(long)
+	for _, mode := range []string{"sparse", "hybrid", "expand", "keyword"} {
+		clause := fmt.Sprintf(`{"splade":{"query":%s,"mode":%q}}`, text, mode)
+		for _, query := range []string{clause, `{"bool":{"must":[` + clause + `,` + clause + `],"filter":` + clause + `}}`} {
+			if r := s.find(t, query); len(r.ids()) == 0 || !slices.Contains(strings.Fields("1 2 3 4 5 6 7"), r.ids()[0]) {
+				t.Errorf("mode %s finds %v", mode, r.ids())
+			}
+		}
+	}
+}
+
+func (s *site) severalIndices(t *testing.T) {
+	pruned, renamed := s.plan(), s.plan()
+	pruned.Recipe.Prune, renamed.Name = 0.5, "meaning"
+	indices := []string{
+		s.newIndex(t, "mixed-a", s.papers[:9], s.plan()), s.newIndex(t, "mixed-b", s.papers[:9], pruned),
+		s.newIndex(t, "mixed-c", s.papers[:9], nil), s.newIndex(t, "mixed-d", s.papers[:9], renamed),
+	}
+	own := s.Index(s.owner, "mixed-e")
+	s.Do(t, http.MethodPut, "/"+own+"/_doc/0?refresh=true", `{"splade":"a heart of its own"}`)
+
+	for _, query := range []string{heartAttack, `{"splade":{"query":"heart attack","mode":"sparse"}}`, `{"splade":"heart attack"}`} {
+		body := `{"size":100,"query":` + query + `}`
+		together := s.post(t, "/"+strings.TrimSuffix(own, "e")+"*/_search", body)
+		if !strings.Contains(together.warning, "not encoded") {
+			t.Errorf("%s gives the warning %q", query, together.warning)
+		}
+		for _, index := range append(indices, own) {
+			alone := index
+			if index == indices[3] && query == heartAttack {
+				alone, body = indices[2], `{"query":`+query+`}` // it has no field of that name, so it counts as not encoded
+			}
+			var part reply
+			part.Hits.Hits = slices.DeleteFunc(slices.Clone(together.Hits.Hits), func(h hit) bool { return h.Index != index })
+			if !slices.Contains(part.ids(), "0") {
+				t.Errorf("%s finds %v in %s", query, part.ids(), index)
+			}
+			if index != own {
+				wantScores(t, part, scoresOf(s.post(t, "/"+alone+"/_search", body)), 1)
+			}
+		}
+	}
+	if r := s.post(t, "/"+own+"/_search", `{"query":`+heartAttack+`}`); len(r.ids()) != 1 || r.warning != "" {
+		t.Errorf("an index's own field: found %v, warning %q", r.ids(), r.warning)
+	}
+}
+
+// foreignStamps has weights of another recipe copied into an index, as a _reindex around the proxy would leave them.
+func (s *site) foreignStamps(t *testing.T) {
+	other := s.plan()
+	other.Recipe.Prune = 0.5
+	index := s.newIndex(t, "stamps", s.papers[1:9], s.plan())
+	s.write(t, index, s.papers[:1], other)
+	found := func(query string) bool {
+		return slices.Contains(s.post(t, "/"+index+"/_search", `{"query":`+query+`}`).ids(), "0")
+	}
+	if found(`{"match":{"splade":"cardiac arrest"}}`) || found(`{"exists":{"field":"splade"}}`) {
+		t.Error("a document of another recipe is scored by its weights")
+	}
+	if !found(`{"splade":"cardiac arrest"}`) {
+		t.Error("a document of another recipe is not found by its keywords")
+	}
+}
+
+// otherMappings have their source text in a keyword with a text sub-field, as searchkick does, and in nested objects.
+func (s *site) otherMappings(t *testing.T) {
+	index, plan := s.Index(s.owner, "shapes"), s.plan()
+	s.Do(t, http.MethodPut, "/"+index, `{"mappings":{"properties":{"name":{"type":"keyword","fields":{"analyzed":{"type":"text"}}},
+		"parts":{"type":"nested","properties":{"text":{"type":"text"}}}}}}`)
+	plan.From = []string{"name", "parts.text"}
+	if _, err := s.Catalog(s.owner).Enable(t.Context(), index, *plan); err != nil {
+		t.Fatal(err)
+	}
+	s.Do(t, http.MethodPut, "/"+index+"/_doc/1?refresh=true", `{"name":"Red shoes","parts":[{"text":"leather sole"}]}`)
+	for _, text := range []string{"shoes", "leather"} {
+		wantIDs(t, s.post(t, "/"+index+"/_search", `{"query":{"splade":"`+text+`"}}`), []string{"1"})
+	}
+}
+
+func (s *site) run(t *testing.T, text string, flags ...string) (results search.Results) {
+	t.Helper()
+	output := s.MustRun(s.owner, append([]string{"search", s.index, text, "--json", "--precision", "float32"}, flags...)...)
+	if err := json.Unmarshal([]byte(output), &results); err != nil {
+		t.Fatal(err)
+	}
+	return results
+}
+
+func (s *site) command(t *testing.T) {
+	for _, mode := range []string{"sparse", "hybrid", "expand", "keyword"} {
+		want := s.find(t, `{"splade":{"query":"cancer cells","mode":"`+mode+`"}}`).Hits.Hits
+		for i, h := range s.run(t, "cancer cells", "--mode", mode, "--explain").Hits {
+			var sum float32
+			for _, share := range h.Shares {
+				sum += share.Score
+			}
+			if h.ID != want[i].ID || h.Score != want[i].Score || !near(sum, h.Score) || strings.Contains(string(h.Source), "splade") {
+				t.Fatalf("mode %s, hit %d: %s scores %v with shares of %v, want %s with %v", mode, i, h.ID, h.Score, sum, want[i].ID, want[i].Score)
+			}
+		}
+	}
+	for _, mode := range []string{"sparse", "expand"} {
+		shares := s.run(t, "heart attack", "--mode", mode, "--explain", "--filter", `{"term":{"n":0}}`).Hits[0].Shares
+		if !slices.ContainsFunc(shares, func(s search.Share) bool { return s.Term == "cardiac" && s.AddedToQuery && !s.AddedToDocument }) {
+			t.Errorf("mode %s: no share for the added term in %+v", mode, shares)
+		}
+	}
+	table := s.MustRun(s.owner, "search", s.index, "heart attack", "--explain", "--mode", "sparse", "--size", "1")
+	for _, want := range []string{"Model added", "Cardiac arrest Myocardial", "added to the document by the model"} {
+		if !strings.Contains(table, want) {
+			t.Errorf("no %q in\n%s", want, table)
+		}
+	}
+
+	// The DSL needs no sidecar.
+	var direct reply
+	s.JSON(t, http.MethodPost, "/"+s.index+"/_search", s.MustRun(s.owner, "search", s.index, "cancer cells", "--dsl", "--precision", "float32"), &direct)
+	if want := s.find(t, `{"splade":"cancer cells"}`).ids()[:10]; !slices.Equal(direct.ids(), want) {
+		t.Errorf("--dsl finds %v, want %v", direct.ids(), want)
+	}
+	if r := s.Run(s.owner, "search", s.index+"-missing", "x"); r.Code != 2 || !strings.Contains(r.Stderr, "no index matches") {
+		t.Errorf("a missing index: %+v", r)
+	}
+}
