@@ -22,7 +22,8 @@ type layout struct {
 	// lift is true if clauses that only filter must also give the scores.
 	lift      bool
 	highlight bool
-	twoPhase  bool
+	// plain is true for a search for hits whose only clause decides them. alone is true if it is the whole query, too.
+	plain, alone bool
 }
 
 func (j *job) plan() layout {
@@ -31,7 +32,8 @@ func (j *job) plan() layout {
 	if main != nil && main.holdsClause() {
 		l.lift = j.sortKey() == "_score" && onlyFilters(main.get("bool"))
 		l.highlight = j.body.get("highlight").kind() == '{' && j.body.get("highlight", "highlight_query") == nil
-		l.twoPhase = j.allowsTwoPhases()
+		l.plain = j.isPlain()
+		l.alone = l.plain && main.clause != nil
 	}
 	copies := len(j.clauses)
 	if l.lift {
@@ -97,11 +99,7 @@ func (j *job) assemble() []byte {
 	if j.layout.lift {
 		j.liftScores(main)
 	}
-	if j.layout.twoPhase && j.clauses[0].firstPhase != nil {
-		j.body.set("rescore", secondPhase(main.render(nil, fullForm)))
-		main.replace(main.render(nil, func(c *clause) dsl { return c.firstPhase }))
-	}
-	return j.body.render(nil, fullForm)
+	return j.body.render(nil, func(c *clause) dsl { return orElse(c.fast, c.full) })
 }
 
 func fullForm(c *clause) dsl { return c.full }

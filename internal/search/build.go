@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -22,8 +21,8 @@ type forms struct {
 	full dsl
 	// uncut is full without its cut by score.
 	uncut dsl
-	// firstPhase matches the same documents as full, and scores them by the heavy terms alone.
-	firstPhase dsl
+	// sparse is set if full is a plain dot product, which may have a faster form.
+	sparse *sparseQuery
 	// marks matches the words to highlight.
 	marks dsl
 }
@@ -35,13 +34,11 @@ func (j *job) build(ctx context.Context) error {
 	}
 	j.layout, j.best = j.plan(), make(map[string]float32)
 	for _, c := range j.clauses {
-		if err := j.buildClause(ctx, c); errors.Is(err, expand.ErrLongQuery) {
-			return illegal("%v", err)
-		} else if err != nil {
+		if err := j.buildClause(ctx, c); err != nil {
 			return err
 		}
 	}
-	return nil
+	return j.speedUp(ctx)
 }
 
 func (j *job) buildClause(ctx context.Context, c *clause) error {
@@ -70,8 +67,8 @@ func (j *job) buildClause(ctx context.Context, c *clause) error {
 	if j.layout.highlight {
 		c.marks = join(func(f forms) dsl { return f.marks })
 	}
-	if slices.ContainsFunc(parts, func(f forms) bool { return f.firstPhase != nil }) {
-		c.firstPhase = join(func(f forms) dsl { return f.firstPhase })
+	if len(parts) == 1 {
+		c.sparse = parts[0].sparse
 	}
 	return nil
 }
@@ -157,14 +154,32 @@ func (b builder) scored(ctx context.Context) (f forms, err error) {
 	case query.Hybrid:
 		f.full, err = b.hybrid(ctx, room)
 	case query.Sparse:
-		var terms expand.Vector
-		terms, err = b.sparseTerms(ctx, room)
-		f.full = dotProduct(b.target.field, features(b.target.field, terms))
-		if b.job.layout.twoPhase {
-			f.firstPhase = firstPhase(b.target.field, terms)
-		}
+		f, err = b.sparse(ctx, room)
 	}
 	return f, err
+}
+
+func (b builder) sparse(ctx context.Context, room int) (forms, error) {
+	terms, err := b.sparseTerms(ctx, room)
+	if err != nil || len(terms) == 0 {
+		return forms{full: matchNone}, err
+	}
+	// A clause that is the whole search gets its guard at no cost, from speedUp.
+	guarded := b.job.layout.alone && b.minRatio() == 0
+	if !guarded {
+		guarded, err = b.needsGuard(ctx)
+	}
+	return forms{full: dotProduct(b.target.field, terms, guarded), sparse: &sparseQuery{b.target.field, terms}}, err
+}
+
+// needsGuard reports whether a dot product has to check each document's stamp, so that two recipes never meet in
+// a ranking. Beside other filters the check is cheap. Without any it doubles the engine's time, so we first ask
+// whether there is a document that would fail it.
+func (b builder) needsGuard(ctx context.Context) (bool, error) {
+	if b.job.portable || len(b.target.only) > 0 || len(b.clause.within.filters()) > 0 {
+		return true, nil
+	}
+	return b.job.exceeds(ctx, negate(stamped(b.target.field)), 0)
 }
 
 // sparseTerms returns the query's heaviest terms, as many as there is room for.
@@ -194,25 +209,41 @@ func (b builder) hybrid(ctx context.Context, room int) (dsl, error) {
 	if err != nil {
 		return nil, err
 	}
-	sides := []dsl{keyword, dotProduct(b.target.field, features(b.target.field, terms))}
-	weights := []float32{
-		sideWeight(b.clause.keywordWeight, b.target.weights.KeywordWeight),
-		sideWeight(b.clause.sparseWeight, b.target.weights.SparseWeight),
+	guarded, err := b.needsGuard(ctx)
+	if err != nil {
+		return nil, err
 	}
+	field, sparse := b.target.field, dotProduct(b.target.field, terms, guarded)
+	var keywordBoost, sparseBoost float32
 	group, ctx := errgroup.WithContext(ctx)
-	for i, side := range sides {
-		if weights[i] == 0 || isNone(side) {
-			sides[i] = matchNone
-			continue
-		}
-		group.Go(func() error {
-			best, err := b.best(ctx, side)
-			sides[i] = boosted(side, query.Balance(weights[i], best))
-			return err
-		})
-	}
+	group.Go(func() (err error) {
+		keywordBoost, err = b.balance(ctx, keyword, sideWeight(b.clause.keywordWeight, b.target.weights.KeywordWeight))
+		return err
+	})
+	group.Go(func() (err error) {
+		sparseBoost, err = b.balance(ctx, sparse, sideWeight(b.clause.sparseWeight, b.target.weights.SparseWeight))
+		return err
+	})
 	err = group.Wait()
-	return anyOf(slices.DeleteFunc(sides, isNone)...), err
+	var parts []dsl
+	if keywordBoost > 0 {
+		parts = append(parts, boosted(keyword, keywordBoost))
+	}
+	if sparseBoost > 0 && guarded {
+		parts = append(parts, boosted(sparse, sparseBoost))
+	} else if sparseBoost > 0 {
+		parts = append(parts, features(field, terms, sparseBoost)...) // one flat disjunction takes half the time of two
+	}
+	return anyOf(parts...), err
+}
+
+// balance returns a side's boost, or 0 if it is to be left out.
+func (b builder) balance(ctx context.Context, side dsl, weight float32) (float32, error) {
+	if weight == 0 || isNone(side) {
+		return 0, nil
+	}
+	best, err := b.best(ctx, side)
+	return query.Balance(weight, best), err
 }
 
 // sideWeight takes the clause's weight, which may be zero, else the index's, else 1.

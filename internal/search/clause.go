@@ -32,6 +32,8 @@ type clause struct {
 	name          dsl
 
 	forms
+	// fast, if set, takes the place of full, together with what speedUp has added to the search.
+	fast dsl
 }
 
 // leaf takes q if it is a query without subqueries that may name a sparse field.

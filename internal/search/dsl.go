@@ -120,10 +120,10 @@ func feature(field *mappings.Field, key string, weight float32) dsl {
 	return typed("rank_feature", pair{"field", quote(field.Field + "." + key)}, pair{"linear", dsl("{}")}, pair{"boost", unlessOne(weight)})
 }
 
-func features(field *mappings.Field, terms expand.Vector) []dsl {
+func features(field *mappings.Field, terms expand.Vector, boost float32) []dsl {
 	clauses := make([]dsl, len(terms))
 	for i, term := range terms {
-		clauses[i] = feature(field, mappings.Key(term.Token), term.Weight)
+		clauses[i] = feature(field, mappings.Key(term.Token), boost*term.Weight)
 	}
 	return clauses
 }
@@ -133,13 +133,12 @@ func stamped(field *mappings.Field) dsl {
 	return feature(field, mappings.Stamp{Recipe: field.Recipe.Hash()}.RecipeKey(), 1)
 }
 
-// dotProduct adds up the clauses over the documents of the field's recipe, so that two recipes never meet in a ranking.
-// The stamp is asked for by a double negation: as a filter it would cost the engine its fast scorer for disjunctions.
-func dotProduct(field *mappings.Field, clauses []dsl) dsl {
-	if len(clauses) == 0 {
-		return matchNone
+// dotProduct scores by the terms. If guarded, it matches only the documents of the field's recipe.
+func dotProduct(field *mappings.Field, terms expand.Vector, guarded bool) dsl {
+	if !guarded || len(terms) == 0 {
+		return anyOf(features(field, terms, 1)...)
 	}
-	return typed("bool", pair{"should", list(clauses...)}, pair{"must_not", negate(stamped(field))})
+	return typed("bool", pair{"should", list(features(field, terms, 1)...)}, pair{"minimum_should_match", dsl("1")}, pair{"filter", stamped(field)})
 }
 
 func isNone(q dsl) bool { return string(q) == string(matchNone) }

@@ -4,14 +4,17 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 
+	"spladecar/expand"
 	"spladecar/internal/query"
 	"spladecar/internal/search"
+	"spladecar/mappings"
 )
 
 // balanced adds up the sides of a hybrid search, each divided by its best score.
@@ -74,33 +77,58 @@ func (s *site) highlighting(t *testing.T) {
 
 func (s *site) twoPhases(t *testing.T) {
 	const text = "Does obesity raise the risk of death from cancer in women?"
-	scores, clause := s.dotProducts(t, text), fmt.Sprintf(`{"match":{"splade":%q}}`, text)
-	run := func(query, more string) (reply, bool) {
-		r := s.post(t, "/"+s.index+"/_search", `{"profile":true,"_source":false,"query":`+query+more+`}`)
-		return r, strings.Contains(r.raw, "^0.0")
-	}
-	fast, phased := run(clause, `,"track_total_hits":false`)
-	if !phased || !slices.Equal(fast.ids(), s.find(t, clause).ids()[:10]) {
-		t.Errorf("in two phases: %v, the hits are %v", phased, fast.ids())
-	}
-	for _, h := range fast.Hits.Hits {
-		if h.Score != scores[h.ID] {
-			t.Errorf("document %s scores %v in two phases, want %v", h.ID, h.Score, scores[h.ID])
-		}
+	clause := fmt.Sprintf(`{"match":{"splade":%q}}`, text)
+	// Two phases are for large indices. The padding has the query's heaviest term, too lightly to rank high.
+	index := s.newIndex(t, "large", s.papers, s.plan())
+	terms, _ := s.encoder.Query(t.Context(), text)
+	padding := mappings.AppendMap(nil, expand.Vector{{Token: terms[0].Token, Weight: 0.001}}, mappings.NewStamp(s.encoder.Recipe().Hash(), ""))
+	s.Do(t, http.MethodPost, "/"+index+"/_bulk?refresh=true", strings.Repeat(`{"index":{}}`+"\n"+`{"year":2000,"splade":`+string(padding)+"}\n", 10_050))
+	lightest := mappings.Key(terms[len(terms)-1].Token)
+	run := func(query, more string) (r reply, phased bool) {
+		r = s.post(t, "/"+index+"/_search", `{"profile":true,"_source":false,"query":`+query+more+`}`)
+		firstQuery := regexp.MustCompile(`"query":\[\{"type":"\w+","description":"(.*?)","time_in_nanos`).FindStringSubmatch(r.raw)[1]
+		return r, !strings.Contains(firstQuery, lightest+",")
 	}
 
-	// A document that has only light terms is still found where a filter leaves no better one.
-	weakest := slices.MinFunc(slices.Collect(maps.Keys(scores)), func(a, b string) int { return int(1e6 * (scores[a] - scores[b])) })
-	lone, _ := run(`{"bool":{"must":`+clause+`,"filter":{"term":{"n":`+weakest+`}}}}`, `,"track_total_hits":false`)
-	wantScores(t, lone, map[string]float32{weakest: scores[weakest]}, 1)
-
-	for _, more := range []string{
-		`,"track_total_hits":true`, `,"track_total_hits":false,"aggs":{"a":{"top_hits":{}}}`, `,"track_total_hits":false,"min_score":1`,
-		`,"track_total_hits":false,"collapse":{"field":"year"}`, `,"track_total_hits":false,"sort":["_score","n"]`,
+	inYear := `{"bool":{"must":` + clause + `,"filter":{"term":{"year":2000}}}}`
+	for _, c := range []struct {
+		query, more string
+		phased      bool
+	}{
+		{clause, `,"track_total_hits":false`, true},
+		{clause, ``, true},
+		{inYear, ``, true},
+		{strings.Replace(inYear, "2000", "2001", 1), `,"track_total_hits":false`, false},
+		{`{"bool":{"must":` + clause + `,"boost":2}}`, ``, false},
+		{clause, `,"size":50`, false},
+		{clause, `,"track_total_hits":20000`, false},
+		{clause, `,"aggs":{"a":{"value_count":{"field":"year"}}}`, false},
+		{clause, `,"min_score":1`, false},
+		{clause, `,"collapse":{"field":"year"}`, false},
+		{clause, `,"sort":["_score","n"]`, false},
 	} {
-		if r, phased := run(clause, more); phased || r.ids()[0] != fast.ids()[0] {
-			t.Errorf("with %s: two phases %v, hits %v", more, phased, r.ids())
+		got, phased := run(c.query, c.more)
+		exact := strings.Replace(c.query, clause, fmt.Sprintf(`{"splade":{"query":%q,"mode":"sparse","exact":true}}`, text), 1)
+		want, exactPhased := run(exact, c.more)
+		if phased != c.phased || exactPhased || !slices.Equal(got.ids(), want.ids()) || got.Hits.Total != want.Hits.Total {
+			t.Errorf("%s%s: two phases %v, %v of %v, want %v, %v of %v", c.query, c.more, phased, got.ids(), got.Hits.Total, c.phased, want.ids(), want.Hits.Total)
 		}
+		for i, h := range got.Hits.Hits {
+			if !near(h.Score, want.Hits.Hits[i].Score) {
+				t.Errorf("%s%s: hit %d scores %v, want %v", c.query, c.more, i, h.Score, want.Hits.Hits[i].Score)
+			}
+		}
+	}
+
+	seen := map[string]bool{}
+	for from := 0; from < 300; from += 20 {
+		page, _ := run(clause, fmt.Sprintf(`,"size":20,"from":%d`, from))
+		for _, id := range page.ids() {
+			seen[id] = true
+		}
+	}
+	if len(seen) != 300 {
+		t.Errorf("15 pages of 20, past the end of the second phase's window, hold %d different hits", len(seen))
 	}
 }
 
@@ -166,8 +194,13 @@ func (s *site) foreignStamps(t *testing.T) {
 	found := func(query string) bool {
 		return slices.Contains(s.post(t, "/"+index+"/_search", `{"query":`+query+`}`).ids(), "0")
 	}
-	if found(`{"match":{"splade":"cardiac arrest"}}`) || found(`{"exists":{"field":"splade"}}`) {
-		t.Error("a document of another recipe is scored by its weights")
+	for _, query := range []string{
+		heartAttack, `{"dis_max":{"queries":[` + heartAttack + `]}}`, `{"bool":{"filter":[{"term":{"year":2000}},` + heartAttack + `]}}`,
+		`{"splade":"heart attack"}`, `{"exists":{"field":"splade"}}`,
+	} {
+		if found(query) {
+			t.Errorf("%s finds a document by weights of another recipe", query)
+		}
 	}
 	if !found(`{"splade":"cardiac arrest"}`) {
 		t.Error("a document of another recipe is not found by its keywords")

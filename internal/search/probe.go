@@ -57,13 +57,29 @@ func (j *job) bestScore(ctx context.Context, q dsl, filters []dsl) (float32, err
 	return reply.Hits.Best, nil
 }
 
+// exceeds reports whether more than n documents match q. The engine stops counting there.
+func (j *job) exceeds(ctx context.Context, q dsl, n int) (bool, error) {
+	var reply struct {
+		Hits struct {
+			Total struct {
+				Value int `json:"value"`
+			} `json:"total"`
+		} `json:"hits"`
+	}
+	err := j.probe(ctx, "hits.total", &reply, pair{"size", dsl("0")}, pair{"track_total_hits", integer(n + 1)}, pair{"query", q})
+	if err != nil {
+		return false, fmt.Errorf("count documents: %w", err)
+	}
+	return reply.Hits.Total.Value > n, nil
+}
+
 // frequencies counts in the target's indices, for a model that has no query weights of its own.
 func (j *job) frequencies(t *target) query.Frequencies {
 	return func(ctx context.Context, terms expand.Vector) (int64, []int64, error) {
 		// The engine would refuse more. The terms that are left out count as absent.
 		counted := terms[:min(len(terms), engineClauses)]
 		filters := []pair{{"all", dsl(`{"match_all":{}}`)}}
-		for i, clause := range features(t.field, counted) {
+		for i, clause := range features(t.field, counted, 1) {
 			filters = append(filters, pair{strconv.Itoa(i), filtered(clause, t.only...)})
 		}
 		var reply struct {

@@ -17,7 +17,7 @@ import (
 
 // DSL returns the search for a text, without running it. It does not check that the caller may search the index.
 func (s *Searcher) DSL(ctx context.Context, caller *cluster.Client, index, text string, o Options) (*Plan, error) {
-	j, err := s.prepare(ctx, caller, index, text, o)
+	j, err := s.prepare(ctx, caller, index, text, o, true)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (s *Searcher) DSL(ctx context.Context, caller *cluster.Client, index, text 
 
 // Run searches an index expression for a text.
 func (s *Searcher) Run(ctx context.Context, caller *cluster.Client, index, text string, o Options) (*Results, error) {
-	j, err := s.prepare(ctx, caller, index, text, o)
+	j, err := s.prepare(ctx, caller, index, text, o, false)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Searcher) Run(ctx context.Context, caller *cluster.Client, index, text 
 }
 
 // prepare builds the request that a client would send through the proxy, so that both ways give the same hits.
-func (s *Searcher) prepare(ctx context.Context, caller *cluster.Client, index, text string, o Options) (*job, error) {
+func (s *Searcher) prepare(ctx context.Context, caller *cluster.Client, index, text string, o Options, portable bool) (*job, error) {
 	if o.Size < 0 {
 		return nil, illegal("the size is %d, and must not be negative", o.Size)
 	}
@@ -60,7 +60,10 @@ func (s *Searcher) prepare(ctx context.Context, caller *cluster.Client, index, t
 	if err != nil {
 		return nil, err
 	}
-	j.listTerms = true
+	if j == nil {
+		return nil, illegal("the filter is nested too deep")
+	}
+	j.listTerms, j.portable = true, portable
 	if err := j.build(ctx); err != nil {
 		return nil, err
 	}

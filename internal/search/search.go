@@ -2,7 +2,7 @@
 // It finds our clauses in a request and writes ordinary DSL in their place.
 //
 // A request goes through three steps. The walker (walk.go, clause.go, querystring.go) finds the clauses. The builder
-// (target.go, build.go, keyword.go, probe.go) gives each its DSL. Then the body is put together (assemble.go).
+// (target.go, build.go, keyword.go, probe.go) gives each its DSL. Then the body is put together (fast.go, assemble.go).
 package search
 
 import (
@@ -20,15 +20,16 @@ import (
 	"spladecar/mappings"
 )
 
-// A Searcher rewrites and runs searches. It keeps nothing between calls, and is safe for concurrent use.
+// A Searcher rewrites and runs searches. It is safe for concurrent use.
 type Searcher struct {
 	catalog  *catalog.Catalog
 	encoders expand.Encoders
+	sizes    sizes
 }
 
 // New returns a Searcher. With no encoders it can serve only keyword searches.
 func New(c *catalog.Catalog, encoders expand.Encoders) *Searcher {
-	return &Searcher{catalog: c, encoders: encoders}
+	return &Searcher{catalog: c, encoders: encoders, sizes: newSizes()}
 }
 
 // Rewrite returns what to send in place of r, or nil if r holds no clause of ours and must be sent as it is.
@@ -68,6 +69,8 @@ type job struct {
 	// terms are collected only if listTerms is set.
 	terms     []Term
 	listTerms bool
+	// portable is true for DSL that may be run at any later time, so that it cannot rest on what the index holds now.
+	portable bool
 
 	mu sync.Mutex
 	// best remembers this job's probes, since frameworks repeat a text in several clauses. No other job sees it.

@@ -22,8 +22,8 @@ type scope struct {
 	// scoring is false in filter context.
 	scoring bool
 	negated bool
-	// wrapped is true below any query other than bool and dis_max, whose scores rise with those of their parts.
-	wrapped bool
+	// required is true if every hit matches the clause and has its score added, unboosted, to that of any others.
+	required bool
 	// inQueryString is true for a clause that was written in Lucene's syntax.
 	inQueryString bool
 	// within lists the queries that narrow down the documents which the clause can return.
@@ -61,7 +61,7 @@ func (w *walker) enter(n *node, s *scope) bool {
 // search visits every place in a search's body where a query may stand. ranked is false if its scores go unused.
 func (w *walker) search(body *node, ranked bool) {
 	main := body.get("query")
-	w.query(main, scope{main: true, scoring: ranked})
+	w.query(main, scope{main: true, scoring: ranked, required: ranked})
 
 	whole := scope{scoring: true}
 	beside := whole
@@ -120,7 +120,7 @@ func (w *walker) compound(q, body *node, s scope) {
 		w.boolean(q, body, s)
 		return
 	}
-	s.wrapped = s.wrapped || body.name != "dis_max"
+	s.required = false
 	switch body.name {
 	case "nested", "has_child", "has_parent":
 		s = s.apart()
@@ -141,7 +141,9 @@ func (w *walker) compound(q, body *node, s scope) {
 
 func (w *walker) boolean(q, body *node, s scope) {
 	s.within = &enclosure{q, s.within}
+	s.required = s.required && body.get("boost") == nil
 	w.query(body.get("must"), s)
+	s.required = false
 	w.query(body.get("should"), s)
 	w.query(body.get("filter"), s.asFilter())
 	s.negated = !s.negated
