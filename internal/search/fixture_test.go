@@ -213,7 +213,10 @@ func (s *site) send(t *testing.T, method, path, body string) reply {
 	defer func() { _ = response.Body.Close() }()
 	raw, err := io.ReadAll(response.Body)
 	r := reply{status: response.StatusCode, warning: strings.Join(response.Header.Values("Warning"), "\n"), raw: string(raw)}
-	if err := cmp.Or(err, json.Unmarshal(raw, &r)); err != nil {
+	if err == nil && !strings.HasPrefix(r.raw, "[") {
+		err = json.Unmarshal(raw, &r)
+	}
+	if err != nil {
 		t.Fatalf("%s %s: %v in %.500s", method, path, err, raw)
 	}
 	return r
@@ -281,7 +284,7 @@ func TestThroughTheProxy(t *testing.T) {
 				"refusals": s.refusals, "hybrid": s.hybrid, "expand": s.expand, "highlighting": s.highlighting,
 				"two phases": s.twoPhases, "long texts": s.longTexts, "several indices": s.severalIndices,
 				"foreign stamps": s.foreignStamps, "search bars": s.searchBars, "command": s.command,
-				"mappings": s.otherMappings,
+				"mappings": s.otherMappings, "model routes": s.modelRoutes, "query route": s.queryRoute,
 			} {
 				t.Run(name, check)
 			}

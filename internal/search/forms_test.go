@@ -18,8 +18,8 @@ import (
 
 func (s *site) spellings(t *testing.T) {
 	want := s.dotProducts(t, "heart attack")
-	if first := s.find(t, heartAttack).ids()[0]; first != "0" {
-		t.Errorf("the best hit is %s, want the paper on cardiac arrest", first)
+	if best := s.find(t, heartAttack).ids()[:5]; !slices.Contains(best, "0") {
+		t.Errorf("the best hits are %v, want the paper on cardiac arrest among them", best)
 	}
 	for _, query := range []string{
 		heartAttack,

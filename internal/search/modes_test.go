@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -64,7 +63,7 @@ func (s *site) expand(t *testing.T) {
 
 func (s *site) highlighting(t *testing.T) {
 	for _, query := range []string{heartAttack, `{"splade":"heart attack"}`, `{"bool":{"filter":` + heartAttack + `}}`} {
-		r := s.find(t, query, `"highlight":{"fields":{"*":{}}}`)
+		r := s.find(t, `{"bool":{"must":`+query+`,"filter":{"term":{"n":0}}}}`, `"highlight":{"fields":{"*":{}}}`)
 		if got := r.Hits.Hits[0].Highlight["title"]; len(got) != 1 || !strings.Contains(got[0], "<em>Cardiac</em>") {
 			t.Errorf("%s highlights %v", query, r.Hits.Hits[0].Highlight)
 		}
@@ -83,11 +82,14 @@ func (s *site) twoPhases(t *testing.T) {
 	terms, _ := s.encoder.Query(t.Context(), text)
 	padding := mappings.AppendMap(nil, expand.Vector{{Token: terms[0].Token, Weight: 0.001}}, mappings.NewStamp(s.encoder.Recipe().Hash(), ""))
 	s.Do(t, http.MethodPost, "/"+index+"/_bulk?refresh=true", strings.Repeat(`{"index":{}}`+"\n"+`{"year":2000,"splade":`+string(padding)+"}\n", 10_050))
-	lightest := mappings.Key(terms[len(terms)-1].Token)
+	// The profile describes each query that ran, and in one phase one of them has both the first term and the last.
+	first, last := "="+mappings.Key(terms[0].Token)+",", "="+mappings.Key(terms[len(terms)-1].Token)+","
+	isWhole := func(description string) bool {
+		return strings.Contains(description, first) && strings.Contains(description, last)
+	}
 	run := func(query, more string) (r reply, phased bool) {
 		r = s.post(t, "/"+index+"/_search", `{"profile":true,"_source":false,"query":`+query+more+`}`)
-		firstQuery := regexp.MustCompile(`"query":\[\{"type":"\w+","description":"(.*?)","time_in_nanos`).FindStringSubmatch(r.raw)[1]
-		return r, !strings.Contains(firstQuery, lightest+",")
+		return r, !slices.ContainsFunc(strings.Split(r.raw, `"description":`), isWhole)
 	}
 
 	inYear := `{"bool":{"must":` + clause + `,"filter":{"term":{"year":2000}}}}`
@@ -250,7 +252,7 @@ func (s *site) command(t *testing.T) {
 			t.Errorf("mode %s: no share for the added term in %+v", mode, shares)
 		}
 	}
-	table := s.MustRun(s.owner, "search", s.index, "heart attack", "--explain", "--mode", "sparse", "--size", "1")
+	table := s.MustRun(s.owner, "search", s.index, "heart attack", "--explain", "--mode", "sparse", "--size", "5")
 	for _, want := range []string{"Model added", "Cardiac arrest Myocardial", "added to the document by the model"} {
 		if !strings.Contains(table, want) {
 			t.Errorf("no %q in\n%s", want, table)

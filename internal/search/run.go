@@ -60,7 +60,7 @@ func (s *Searcher) prepare(ctx context.Context, caller *cluster.Client, index, t
 	if err != nil {
 		return nil, err
 	}
-	if j == nil {
+	if j == nil { // the JSON reader gave up
 		return nil, illegal("the filter is nested too deep")
 	}
 	j.listTerms, j.portable = true, portable

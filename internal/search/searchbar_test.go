@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"spladecar/internal/cluster"
 	"spladecar/internal/testenv"
 )
 
@@ -39,6 +40,14 @@ const (
 	luceneWords = `{"query_string":{"query":"splade: cancer cells","analyze_wildcard":true,"time_zone":"Europe/Madrid"}}`
 )
 
+// discover fills in a request. OpenSearch lacks one option of Kibana's.
+func (s *site) discover(request, sort, must, filter string) string {
+	if s.Client.Info().Distribution == cluster.OpenSearch {
+		request = strings.Replace(request, `,"include_unmapped":true`, "", 1)
+	}
+	return fmt.Sprintf(request, sort, must, filter)
+}
+
 func (s *site) searchBars(t *testing.T) {
 	scores := s.dotProducts(t, "cancer cells")
 	for name, c := range map[string]struct{ discover, sort, must, filter string }{
@@ -53,7 +62,7 @@ func (s *site) searchBars(t *testing.T) {
 		"Dashboards in Lucene": {dashboardsDiscover, byScore, luceneWords, `{"match_all":{}},` + timeRange},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := s.post(t, "/"+s.index+"/_search?ignore_unavailable=true&preference=1700000000000", fmt.Sprintf(c.discover, c.sort, c.must, c.filter))
+			r := s.post(t, "/"+s.index+"/_search?ignore_unavailable=true&preference=1700000000000", s.discover(c.discover, c.sort, c.must, c.filter))
 			wantIDs(t, r, relevant(scores))
 			for _, h := range r.Hits.Hits {
 				if c.sort == byScore && !near(h.Score, scores[h.ID]) {
@@ -97,7 +106,7 @@ func TestAsyncSearch(t *testing.T) {
 	var async struct {
 		Response reply `json:"response"`
 	}
-	r := s.post(t, path, fmt.Sprintf(kibanaDiscover, byScore, kqlWords, timeRange))
+	r := s.post(t, path, s.discover(kibanaDiscover, byScore, kqlWords, timeRange))
 	if err := json.Unmarshal([]byte(r.raw), &async); err != nil {
 		t.Fatal(err)
 	}
