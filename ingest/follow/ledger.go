@@ -37,7 +37,13 @@ func (l *ledger) read(ctx context.Context) (c *checkpoint, condition string, err
 		Source jsontext.Value `json:"_source"`
 	}
 	blank := &checkpoint{Format: mappings.Format, Kind: checkpointKind, Index: l.index}
-	if err := l.catalog.Client().JSON(ctx, http.MethodGet, l.path, nil, &stored); cluster.StatusOf(err) == http.StatusNotFound {
+	get := func() error { return l.catalog.Client().JSON(ctx, http.MethodGet, l.path, nil, &stored) }
+	// A state index that another process has just created takes a moment to start.
+	err = get()
+	for wait := 50 * time.Millisecond; cluster.StatusOf(err) == http.StatusServiceUnavailable && wait < 3*time.Second && sleep(ctx, wait) == nil; wait *= 2 {
+		err = get()
+	}
+	if cluster.StatusOf(err) == http.StatusNotFound {
 		return blank, "", nil
 	} else if err != nil {
 		return nil, "", fmt.Errorf("read the checkpoint: %w", err)

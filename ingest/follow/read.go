@@ -149,14 +149,15 @@ func (p page) above(lowest int64) page {
 }
 
 // fetch reads the documents of the first numbers, from the top down, and returns how many numbers it took.
-func (r reader) fetch(ctx context.Context, numbers []int64, p *pager) (documents []*document, taken int, err error) {
+// The filters must be those of the listing.
+func (r reader) fetch(ctx context.Context, numbers []int64, p *pager, filters ...any) (documents []*document, taken int, err error) {
 	for taken = min(p.fetch, len(numbers)); taken < len(numbers) && numbers[taken] == numbers[taken-1]; {
 		taken++
 	}
 	body := object{
 		"size": taken, "track_total_hits": false, "seq_no_primary_term": true, "version": true,
 		"sort": object{"_seq_no": "desc"}, "_source": true,
-		"query": object{"bool": object{"filter": object{"terms": object{"_seq_no": numbers[:taken]}}, "should": r.labels()}},
+		"query": object{"bool": object{"filter": append(filters, object{"terms": object{"_seq_no": numbers[:taken]}}), "should": r.labels()}},
 	}
 	if r.hidesVectors() {
 		body["_source"] = object{"exclude_vectors": false}
@@ -207,6 +208,7 @@ func (r reader) reread(ctx context.Context, listed []*document) ([]*document, er
 	if err == nil && !readable {
 		query := r.getQuery("")
 		query.Set("_source", "false")
+		query.Set("stored_fields", "_routing") // a get without the source leaves the routing out unless asked
 		query.Del("_source_exclude_vectors")
 		if now, _, err = r.mget(ctx, listed, query); err == nil {
 			err = inParallel(ctx, now, r.readSource)

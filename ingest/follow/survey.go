@@ -34,8 +34,8 @@ func (s surveyor) survey(ctx context.Context, index *catalog.Index, report *Inde
 	report.Field = counted.Field
 	// The checkpoint comes first: it vouches for a rewritten document from before the rewrite is searchable.
 	c, _, err := newLedger(s.catalog, index).read(ctx)
-	if cluster.Denied(err) {
-		c = &checkpoint{}
+	if cluster.StatusOf(err) != 0 {
+		c = &checkpoint{} // without one, every document is read
 	} else if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func readStale(ctx context.Context, r reader, open spans) (stale int64, err erro
 			return 0, err
 		}
 		for open = open.without(p.spans); len(p.numbers) > 0; {
-			documents, taken, err := r.fetch(ctx, p.numbers, &pages)
+			documents, taken, err := r.fetch(ctx, p.numbers, &pages, r.fields[0].stamped())
 			if err != nil {
 				return 0, err
 			}
