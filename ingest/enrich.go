@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"spladecar/expand"
 	"spladecar/internal/jsonedit"
 	"spladecar/mappings"
@@ -73,10 +75,10 @@ func (it *item) mayHoldOurField(source []byte) bool {
 	return mappings.MayHoldMap(source) || it.spec() != nil && bytes.Contains(source, []byte(`"`+it.spec().Name))
 }
 
-// documents parses an item's source. One that is not an object has none, and the engine will say so.
+// documents parses an item's source. One that is no object or repeats a name has none, and the engine will say so.
 func (it *item) documents(source []byte) []*document {
 	object, err := jsonedit.Parse(source)
-	if err != nil {
+	if err != nil || !jsontext.Value(jsonedit.Plain(source)).IsValid(jsontext.AllowInvalidUTF8(true)) {
 		return nil
 	}
 	if it.op != opUpdate {

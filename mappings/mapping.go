@@ -41,7 +41,7 @@ type Property struct {
 	// Fields are the multi-fields: other ways to index the same value.
 	Fields map[string]Property `json:"fields"`
 	// Other holds the parameters not named above.
-	Other map[string]jsontext.Value `json:",embed"`
+	Other map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // the option is newer than the linter
 }
 
 // A Located property knows where in the mapping it stands.

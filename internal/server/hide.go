@@ -87,7 +87,7 @@ func eachMember(data []byte, wanted func(name string) bool, visit func(name stri
 func askedFields(r *http.Request, body []byte) []string {
 	var asked []string
 	if r.URL.RawQuery != "" {
-		query := r.URL.Query()
+		query := parameters(r)
 		asked = strings.Split(query.Get("_source")+","+query.Get("_source_includes"), ",")
 	}
 	// A query's own "fields" say where to search, so those parts are passed over.

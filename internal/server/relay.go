@@ -16,6 +16,13 @@ func (s *Server) relay(w http.ResponseWriter, r *http.Request, to route) error {
 		return cluster.Refuse(http.StatusForbidden, "security_exception",
 			"a request signed with AWS SigV4 cannot pass through a proxy, as the signature covers its host and body: send it straight to the cluster, where spladecar's follower will encode it")
 	}
+	if to.kind == routeByQuery {
+		resume, err := s.pauseFollower(r, to.index)
+		if err != nil {
+			return err
+		}
+		defer resume()
+	}
 	switch {
 	case to.kind == routeSniff:
 		s.forward(w, r, func(reply []byte) []byte { return publishing(reply, r) })
@@ -27,7 +34,11 @@ func (s *Server) relay(w http.ResponseWriter, r *http.Request, to route) error {
 		s.forward(w, r, nil)
 		return nil
 	}
+	return s.relayJSON(w, r, to)
+}
 
+// relayJSON serves the routes whose body we read.
+func (s *Server) relayJSON(w http.ResponseWriter, r *http.Request, to route) error {
 	body, err := s.readBody(w, r)
 	defer body.release()
 	if err != nil {
@@ -47,13 +58,6 @@ func (s *Server) relay(w http.ResponseWriter, r *http.Request, to route) error {
 		if out, err = s.rewriteQuery(w, out, to, body.plain); err != nil {
 			return err
 		}
-	}
-	if to.kind == routeByQuery {
-		resume, err := s.pauseFollower(r, to.index)
-		if err != nil {
-			return err
-		}
-		defer resume()
 	}
 	s.forward(w, out, s.hider(r, to, body.plain))
 	return nil

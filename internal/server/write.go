@@ -12,7 +12,7 @@ import (
 
 // write adds weights to a write request and answers it. If the request needs no change it does neither.
 func (s *Server) write(w http.ResponseWriter, r *http.Request, to route, body []byte) (handled bool, err error) {
-	query := r.URL.Query()
+	query := parameters(r)
 	if !wantsJSON(r, query) {
 		return false, nil // we could not tell from the reply whether our field cost a document
 	}
@@ -49,6 +49,16 @@ func wantsJSON(r *http.Request, query url.Values) bool {
 	return !slices.ContainsFunc([]string{"yaml", "cbor", "smile"}, func(format string) bool { return strings.Contains(asked, format) })
 }
 
+// pairs splits a query string as the engines do, which is also at a semicolon.
+func pairs(rawQuery string) []string {
+	return strings.FieldsFunc(rawQuery, func(c rune) bool { return c == '&' || c == ';' })
+}
+
+func parameters(r *http.Request) url.Values {
+	query, _ := url.ParseQuery(strings.Join(pairs(r.URL.RawQuery), "&")) // the engine will refuse what is malformed
+	return query
+}
+
 func withoutParameter(rawQuery, name string) string {
-	return strings.Join(slices.DeleteFunc(strings.Split(rawQuery, "&"), func(pair string) bool { return strings.HasPrefix(pair, name+"=") }), "&")
+	return strings.Join(slices.DeleteFunc(pairs(rawQuery), func(pair string) bool { return strings.HasPrefix(pair, name+"=") }), "&")
 }
