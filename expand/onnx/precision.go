@@ -84,7 +84,7 @@ func keepMore(harms []harm, n int, loss float64) []string {
 // rank puts first the products that do the most harm for the time that 8 bits save on them.
 func (j judge) rank(ctx context.Context) ([]harm, error) {
 	const texts = 3 // enough to tell the few harmful products from the many others
-	s, err := j.try(graph.Plan{Int8: j.ranges, WeightBits: j.target.weightBits, Switched: true}, []string{graph.Switches}, nil)
+	s, err := j.try(graph.Plan{Int8: j.ranges, PairLimit: j.target.pairLimit, Switched: true}, []string{graph.Switches}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (j judge) rank(ctx context.Context) ([]harm, error) {
 
 // measure writes the graph with the kept products in float32 and returns its loss.
 func (j judge) measure(ctx context.Context, kept []string) (float64, error) {
-	plan := graph.Plan{Int8: maps.Clone(j.ranges), WeightBits: j.target.weightBits}
+	plan := graph.Plan{Int8: maps.Clone(j.ranges), PairLimit: j.target.pairLimit}
 	for _, name := range kept {
 		delete(plan.Int8, name)
 	}

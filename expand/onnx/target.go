@@ -13,6 +13,7 @@ import (
 
 	"spladecar/expand"
 	"spladecar/internal/checkpoint"
+	"spladecar/internal/graph"
 	"spladecar/internal/head"
 )
 
@@ -29,15 +30,15 @@ type target struct {
 	device    string
 	precision string
 	// pooled leaves the head to the graph, and pads windows into batches.
-	pooled     bool
-	weightBits int
-	workers    int
+	pooled    bool
+	pairLimit int
+	workers   int
 }
 
 var deviceName = regexp.MustCompile(`^(cpu|cuda(:\d{1,3})?)$`)
 
 func newTarget(o expand.Options) (target, error) {
-	t := target{device: cmp.Or(o.Device, "cpu"), precision: cmp.Or(o.Precision, precisionAuto), weightBits: 8, workers: o.WorkerCount()}
+	t := target{device: cmp.Or(o.Device, "cpu"), precision: cmp.Or(o.Precision, precisionAuto), pairLimit: graph.AnyPair, workers: o.WorkerCount()}
 	switch {
 	case !deviceName.MatchString(t.device):
 		return t, fmt.Errorf("device is %q, want cpu, cuda or cuda:N", t.device)
@@ -52,7 +53,7 @@ func newTarget(o expand.Options) (target, error) {
 		t.precision = precisionFloat16
 	}
 	if runtime.GOARCH == "amd64" && !cpu.X86.HasAVX512VNNI && !cpu.X86.HasAVXVNNI {
-		t.weightBits = 7
+		t.pairLimit = graph.SafePair
 	}
 	return t, nil
 }
@@ -96,5 +97,5 @@ func (t target) batching(c checkpoint.Config) expand.Batching {
 
 // key differs whenever a prepared model could.
 func (t target) key() string {
-	return fmt.Sprintln(t.cuda(), t.precision, t.pooled, t.weightBits, runtime.GOARCH, head.Kernel(), ort.GetVersion())
+	return fmt.Sprintln(t.cuda(), t.precision, t.pooled, t.pairLimit, runtime.GOARCH, head.Kernel(), ort.GetVersion())
 }

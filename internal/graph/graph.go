@@ -34,8 +34,8 @@ type Plan struct {
 	// Int8 lists the products to take in 8 bits, with the largest magnitude seen in each input channel.
 	// Such a graph takes one window at a time.
 	Int8 map[string][]float32
-	// WeightBits is 8, or 7 where the processor's 16-bit sums would saturate.
-	WeightBits int
+	// PairLimit bounds the sum of two neighbouring integer weights: AnyPair or SafePair.
+	PairLimit int
 	// Switched takes each product of Int8 both ways, and lets the input Switches choose on every run.
 	Switched bool
 	// Ranges adds for each product an output of its name: the largest magnitude in each input channel.

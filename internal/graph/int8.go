@@ -8,6 +8,14 @@ import (
 	"spladecar/internal/checkpoint"
 )
 
+// The values of Plan.PairLimit.
+const (
+	AnyPair = 2 * math.MaxInt8
+	// SafePair is for x86 without VNNI, which adds the products of inputs 2k and 2k+1 in 16 bits and saturates.
+	// Bounding their sum loses far less than dropping a bit from every weight. Rounding may add 1, and 128 x 255 fits.
+	SafePair = math.MaxInt8
+)
+
 // int8Product quantizes x as it runs, so no text is ever clipped to the calibration's ranges.
 func (m *model) int8Product(name, x string, ranges []float32, layers []checkpoint.Affine) []string {
 	if strings.HasSuffix(name, feedOut) {
@@ -74,14 +82,25 @@ func smooth(ranges []float32, matrices [][]float32) []float32 {
 
 // quantize adds a matrix of outputs by inputs in integers, transposed, and the value of one step for each output.
 func (m *model) quantize(matrix []float32, inputs int) (weights, units string) {
-	outputs, levels := len(matrix)/inputs, float32(int(1)<<(m.plan.WeightBits-1)-1)
+	outputs := len(matrix) / inputs
 	integers, steps := make([]int8, len(matrix)), make([]float32, outputs)
 	for j := range outputs {
 		row := matrix[j*inputs:][:inputs]
-		steps[j] = max(slices.Max(row), -slices.Min(row), 1e-12) / levels
+		steps[j] = step(row, m.plan.PairLimit)
 		for k, w := range row {
 			integers[j*inputs+k] = int8(math.RoundToEven(float64(w / steps[j])))
 		}
 	}
 	return m.constant(typeInt8, Bytes(transpose(integers, outputs, inputs)), inputs, outputs), m.floats(steps, outputs)
+}
+
+// step returns the smallest unit in which every weight fits a byte and every pair fits the limit.
+func step(row []float32, pairLimit int) float32 {
+	var single, pair float32 = 1e-12, 0
+	for k, w := range row {
+		if single = max(single, w, -w); k%2 == 1 {
+			pair = max(pair, w+row[k-1], -w-row[k-1])
+		}
+	}
+	return max(single/float32(min(pairLimit, math.MaxInt8)), pair/float32(pairLimit))
 }
