@@ -57,7 +57,7 @@ func New(parts Parts, o Options) (*Encoder, error) {
 	e := &Encoder{
 		parts:       parts,
 		queryRecipe: parts.Recipe,
-		queue:       newQueue(parts.Model, parts.Batching, parts.Info.Workers),
+		queue:       newQueue(parts.Model, parts.BatchTokens, parts.Info.Workers),
 		cache:       newCache(o.CacheBytes),
 		log:         o.Logger(),
 		closed:      make(chan struct{}),

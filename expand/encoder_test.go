@@ -111,9 +111,9 @@ func encode(t *testing.T, e *Encoder, r Recipe, texts ...string) []Vector {
 }
 
 func TestConcurrentCallersGetTheirOwnVectorsInOrder(t *testing.T) {
-	for _, batching := range []Batching{{}, {Tokens: 16}, {Tokens: 64, Padded: true}} {
+	for _, budget := range []int{0, 16, 64} {
 		n := &numbers{}
-		e := newEncoder(t, n, Options{Workers: 3, CacheBytes: 4 << 10}, func(p *Parts) { p.Batching = batching })
+		e := newEncoder(t, n, Options{Workers: 3, CacheBytes: 4 << 10}, func(p *Parts) { p.BatchTokens = budget })
 		var wg sync.WaitGroup
 		for seed := range uint64(6) {
 			wg.Go(func() {
@@ -131,7 +131,7 @@ func TestConcurrentCallersGetTheirOwnVectorsInOrder(t *testing.T) {
 				}
 				for i, v := range encode(t, e, recipe, texts...) {
 					if v == nil || tokens(v) != want[i] {
-						t.Errorf("%+v: %q gave %v, want %q", batching, texts[i], v, want[i])
+						t.Errorf("budget %d: %q gave %v, want %q", budget, texts[i], v, want[i])
 						return
 					}
 				}
@@ -141,12 +141,12 @@ func TestConcurrentCallersGetTheirOwnVectorsInOrder(t *testing.T) {
 		shared := false
 		for _, b := range n.runs {
 			longest := len(slices.MaxFunc(b.Windows, func(a, b []int32) int { return len(a) - len(b) }))
-			if shared = shared || len(b.Windows) > 1; len(b.Windows) > 1 && longest*len(b.Windows) > batching.Tokens {
-				t.Fatalf("%+v: a run of %d by %d tokens", batching, len(b.Windows), longest)
+			if shared = shared || len(b.Windows) > 1; len(b.Windows) > 1 && longest*len(b.Windows) > budget {
+				t.Fatalf("budget %d: a run of %d by %d tokens", budget, len(b.Windows), longest)
 			}
 		}
-		if shared != (batching.Tokens > 0) {
-			t.Errorf("%+v: shared runs = %v", batching, shared)
+		if shared != (budget > 0) {
+			t.Errorf("budget %d: shared runs = %v", budget, shared)
 		}
 	}
 }

@@ -94,21 +94,14 @@ type Model interface {
 	Close() error
 }
 
-// Batching says which windows may share a run. The zero value runs each alone.
-type Batching struct {
-	// Tokens is the most that a shared run may hold, padding included.
-	Tokens int
-	// Padded allows windows of unlike length in one run.
-	Padded bool
-}
-
 // Parts are what an Encoder is made of.
 type Parts struct {
 	Info      Info
 	Recipe    Recipe
 	Tokenizer Tokenizer
 	Model     Model
-	Batching  Batching
+	// BatchTokens is the most tokens, padding included, in a run that windows share. Zero runs each alone.
+	BatchTokens int
 	// Tokens lists the vocabulary by id. An empty string marks an id that is never a term.
 	Tokens []string
 	// First and Last are the special tokens around each window.

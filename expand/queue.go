@@ -44,11 +44,11 @@ type piece struct {
 // A queue shares the model's workers. Documents wait for a worker. A query runs at once on its caller's goroutine,
 // so it never waits for a long window to end, and keeps one worker from starting another meanwhile.
 type queue struct {
-	model      Model
-	batching   Batching
-	workers    int
-	querySlots chan struct{}
-	active     sync.WaitGroup
+	model       Model
+	batchTokens int
+	workers     int
+	querySlots  chan struct{}
+	active      sync.WaitGroup
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -57,8 +57,8 @@ type queue struct {
 	closed  bool
 }
 
-func newQueue(model Model, batching Batching, workers int) *queue {
-	q := &queue{model: model, batching: batching, workers: workers, querySlots: make(chan struct{}, workers)}
+func newQueue(model Model, batchTokens, workers int) *queue {
+	q := &queue{model: model, batchTokens: batchTokens, workers: workers, querySlots: make(chan struct{}, workers)}
 	q.changed.L = &q.mu
 	for range workers {
 		q.active.Go(q.work)
@@ -152,7 +152,7 @@ func (q *queue) take(lane *[]*call) []piece {
 	pieces := []piece{first.pop(first.jobs[0])}
 	first.jobs = rotate(first.jobs, len(first.jobs[0].waiting) > 0)
 	*lane = rotate(*lane, len(first.jobs) > 0)
-	if length := len(pieces[0].window); 2*length <= q.batching.Tokens {
+	if length := len(pieces[0].window); 2*length <= q.batchTokens {
 		pieces = q.fill(lane, pieces, length)
 	}
 	return pieces
@@ -160,11 +160,9 @@ func (q *queue) take(lane *[]*call) []piece {
 
 // fill adds windows of about the given length to a run, up to the token budget.
 func (q *queue) fill(lane *[]*call, pieces []piece, length int) []piece {
-	shortest, longest := length, length
-	if q.batching.Padded {
-		shortest, longest = length/2, min(2*length, q.batching.Tokens/2)
-	}
-	room := q.batching.Tokens / longest
+	slack := length/5 + 4 // keeps padding to about a fifth of the run
+	shortest, longest := length-slack, min(length+slack, q.batchTokens/2)
+	room := q.batchTokens / longest
 	for _, c := range *lane {
 		for _, j := range c.jobs {
 			for len(pieces) < room && len(j.waiting) > 0 && shortest <= len(j.waiting[0]) && len(j.waiting[0]) <= longest {

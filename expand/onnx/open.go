@@ -63,7 +63,8 @@ func open(ctx context.Context, o expand.Options, t target) (*expand.Encoder, err
 	}
 	parts := newParts(c, found)
 	parts.Info.Name, parts.Info.Device = o.Model, t.device
-	parts.Tokenizer, parts.Model, parts.Batching = tokenizer, model, t.batching(c.Config)
+	parts.Tokenizer, parts.Model, parts.BatchTokens = tokenizer, model, t.batchTokens(c.Config)
+	o.Workers = t.workers
 	e, err := expand.New(parts, o)
 	if err != nil {
 		return nil, errors.Join(err, model.Close())

@@ -35,6 +35,9 @@ type target struct {
 	workers   int
 }
 
+// gpuWorkers keep a GPU busy. Each more would only hold another batch in its memory.
+const gpuWorkers = 3
+
 var deviceName = regexp.MustCompile(`^(cpu|cuda(:\d{1,3})?)$`)
 
 func newTarget(o expand.Options) (target, error) {
@@ -51,6 +54,9 @@ func newTarget(o expand.Options) (target, error) {
 	}
 	if t.pooled = t.cuda(); t.pooled && t.precision == precisionAuto {
 		t.precision = precisionFloat16
+	}
+	if t.cuda() && o.Workers == 0 {
+		t.workers = min(t.workers, gpuWorkers)
 	}
 	if runtime.GOARCH == "amd64" && !cpu.X86.HasAVX512VNNI && !cpu.X86.HasAVXVNNI {
 		t.pairLimit = graph.SafePair
@@ -84,15 +90,15 @@ func (t target) fit(c checkpoint.Config) (target, error) {
 	return t, nil
 }
 
-func (t target) batching(c checkpoint.Config) expand.Batching {
+func (t target) batchTokens(c checkpoint.Config) int {
 	const (
 		cpuTokens = 96      // from here on a run is bound by arithmetic, not by reading the weights
-		gpuLogits = 1 << 29 // tokens times vocabulary in one run: 1 GiB in float16
+		gpuLogits = 1 << 28 // tokens times vocabulary in one run: 512 MiB in float16
 	)
 	if t.cuda() {
-		return expand.Batching{Tokens: gpuLogits / c.Vocabulary, Padded: true}
+		return gpuLogits / c.Vocabulary
 	}
-	return expand.Batching{Tokens: cpuTokens, Padded: true}
+	return cpuTokens
 }
 
 // key differs whenever a prepared model could.
