@@ -88,10 +88,10 @@ func TestAutoPutsHarmfulProductsBack(t *testing.T) {
 	tiny, texts := testenv.Model(t, "tiny"), collection(t, "xquad-en", 20)
 	want := unpruned(t, openModel(t, tiny, precisionFloat32), texts)
 	bits := func(n int) func(*target) { return func(t *target) { t.pairLimit = 1<<n - 1 } }
-	mixed, forced := openModel(t, tiny, precisionAuto, bits(6)), openModel(t, tiny, precisionInt8, bits(6))
+	mixed, forced := openModel(t, tiny, precisionAuto, bits(5)), openModel(t, tiny, precisionInt8, bits(5))
 	got, rough := meanCosine(unpruned(t, mixed, texts), want), meanCosine(unpruned(t, forced, texts), want)
 	if mixed.Info().Precision != precisionInt8 || got < 0.9975 || got <= rough {
-		t.Errorf("6 bits: %s at cosine %.4f, and %.4f when forced", mixed.Info().Precision, got, rough)
+		t.Errorf("5 bits: %s at cosine %.4f, and %.4f when forced", mixed.Info().Precision, got, rough)
 	}
 	if got := openModel(t, tiny, precisionAuto, bits(3)).Info().Precision; got != precisionFloat32 {
 		t.Errorf("3 bits: auto chose %s", got)
