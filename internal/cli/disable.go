@@ -37,11 +37,10 @@ func disable(ctx context.Context, app *App, name string, remove bool) error {
 	if err != nil {
 		return err
 	}
-	time.Sleep(catalog.MaxAge) // until running sidecars stop adding weights
-	if remove {
-		if err := follow.Remove(ctx, indices.Client(), indices, name); err != nil {
-			return err
-		}
+	if !remove {
+		time.Sleep(catalog.MaxAge) // until running sidecars stop adding weights
+	} else if err := follow.Remove(ctx, indices.Client(), indices, name); err != nil {
+		return err
 	}
 	names := []string{}
 	for _, index := range disabled {
