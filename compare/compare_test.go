@@ -2,7 +2,9 @@ package compare_test
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +80,27 @@ func TestSparseSearchesAgree(t *testing.T) {
 			agree(t, index)
 		}
 	})
+}
+
+func TestTopAcrossManyWindows(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	text := func(words int) (text string) {
+		for range 1 + random.IntN(words) {
+			text += fmt.Sprint(" w", int(math.Pow(3000, random.Float64()))) // common and rare words, as in a language
+		}
+		return text
+	}
+	index := compare.NewIndex(analysis.Standard)
+	for range 20_000 {
+		index.Add(text(30))
+	}
+	ranker := index.Ranker(compare.BM25{K1: 1.2, B: 0.75})
+	for range 300 {
+		q, k := ranker.Parse(text(15)), 1+random.IntN(30)
+		if got, want := ranker.Top(q, k), compare.Top(ranker.Scores(q), k); !slices.Equal(got, want) {
+			t.Fatalf("top %d of %v = %v, want %v", k, q, got, want)
+		}
+	}
 }
 
 func TestBM25RisesWithFrequencyAndFallsWithLength(t *testing.T) {

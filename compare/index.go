@@ -80,6 +80,21 @@ func (ix *Index) wordID(word string) int32 {
 	return id
 }
 
+// analyze is the analyser's Terms, without stemming again the words that a document has held.
+func (ix *Index) analyze(text string) []string {
+	terms := make([]string, 0, 16)
+	for word := range ix.analyzer.Words(text) {
+		if id, known := ix.wordIDs[word]; !known {
+			if term, kept := ix.analyzer.Term(word); kept {
+				terms = append(terms, term)
+			}
+		} else if id != stopWord {
+			terms = append(terms, ix.postings[id].Term)
+		}
+	}
+	return terms
+}
+
 func (ix *Index) termID(term string) int32 {
 	id, known := ix.ids[term]
 	if !known {

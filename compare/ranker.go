@@ -7,17 +7,20 @@ import "sync/atomic"
 type Ranker struct {
 	index      *Index
 	similarity Similarity
-	unboosted  []atomic.Pointer[impacts] // by term id
+	// cache holds each term's scores for a query that has it once, twice or three times.
+	cache [][cachedCounts]atomic.Pointer[impacts]
 }
+
+const cachedCounts = 3
 
 // Ranker returns a ranker for the documents added so far.
 func (ix *Index) Ranker(s Similarity) *Ranker {
-	return &Ranker{index: ix, similarity: s, unboosted: make([]atomic.Pointer[impacts], len(ix.postings))}
+	return &Ranker{index: ix, similarity: s, cache: make([][cachedCounts]atomic.Pointer[impacts], len(ix.postings))}
 }
 
 // Parse analyses text into the query that the engines' match query would run.
 func (r *Ranker) Parse(text string) Query {
-	counts := Count(r.index.analyzer.Terms(text))
+	counts := Count(r.index.analyze(text))
 	q := make(Query, len(counts))
 	for i, term := range counts {
 		q[i] = Term{Text: term.Text, Weight: r.similarity.QueryWeight(term.Freq)}
@@ -47,31 +50,27 @@ func (r *Ranker) stats(term Term) Stats {
 }
 
 func (r *Ranker) clauses(q Query) []clause {
-	clauses := make([]clause, 0, len(q))
-	for _, term := range q {
-		if scored := r.impacts(term); scored != nil {
-			clauses = append(clauses, clause{scored, 1})
-		}
+	clauses := make([]clause, len(q))
+	for i, term := range q {
+		clauses[i] = clause{r.impacts(term), 1}
 	}
 	return clauses
 }
 
-// impacts scores a term in every document that holds it. A boost enters before the rounding,
-// so only unboosted scores can be used again.
+// impacts scores a term in every document that holds it. The boost enters before the rounding,
+// so scores can be used again only for the same one.
 func (r *Ranker) impacts(term Term) *impacts {
-	if term.Weight != 1 || len(term.Synonyms) > 0 {
-		return r.score(term)
-	}
 	id, known := r.index.ids[term.Text]
-	if !known {
-		return nil
+	for count := range int32(cachedCounts) {
+		if known && len(term.Synonyms) == 0 && term.Weight == r.similarity.QueryWeight(count+1) {
+			slot := &r.cache[id][count]
+			if slot.Load() == nil {
+				slot.Store(r.score(term))
+			}
+			return slot.Load()
+		}
 	}
-	scored := r.unboosted[id].Load()
-	if scored == nil {
-		scored = r.score(term)
-		r.unboosted[id].Store(scored)
-	}
-	return scored
+	return r.score(term)
 }
 
 func (r *Ranker) score(term Term) *impacts {
