@@ -30,15 +30,15 @@ func passageIndex(b *testing.B, e *testenv.Engine) string {
 	if _, err := e.Catalog(b).Enable(b.Context(), index, catalog.Plan{From: []string{"text"}, Model: "tiny", Recipe: encoder.Recipe()}); err != nil {
 		b.Fatal(err)
 	}
-	for lines := range slices.Chunk(slices.Collect(bytes.Lines(passageBulk(b, encoder))), 4000) {
-		if reply := e.Do(b, http.MethodPost, "/"+index+"/_bulk?filter_path=errors", bytes.Join(lines, nil)); bytes.Contains(reply, []byte("true")) {
-			b.Fatal("the engine refused a passage")
+	// Five segments of one size are too few to start a merge, which would run beside the measurement.
+	for segment := range slices.Chunk(slices.Collect(bytes.Lines(passageBulk(b, encoder))), 2*passageCount/5) {
+		for lines := range slices.Chunk(segment, 4000) {
+			if reply := e.Do(b, http.MethodPost, "/"+index+"/_bulk?filter_path=errors", bytes.Join(lines, nil)); bytes.Contains(reply, []byte("true")) {
+				b.Fatal("the engine refused a passage")
+			}
 		}
+		e.Do(b, http.MethodPost, "/"+index+"/_refresh", nil)
 	}
-	e.Do(b, http.MethodPost, "/"+index+"/_refresh", nil)
-	// A fixed number of segments makes runs comparable, and leaves no merge running beside the measurement.
-	e.Do(b, http.MethodPost, "/"+index+"/_forcemerge?max_num_segments=5", nil)
-	e.Do(b, http.MethodPost, "/"+index+"/_refresh", nil)
 	return index
 }
 

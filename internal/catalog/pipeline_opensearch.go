@@ -42,9 +42,10 @@ func (p *pipelineSetup) setUpOpenSearch(ctx context.Context, field mappings.Fiel
 	}
 	p.tryModel(ctx)
 	// A failed call must not cost the document: it is stored without weights, and the follower adds them.
+	// That takes on_failure, since OpenSearch 2.19 does not honour ignore_failure in a bulk.
 	return object{"sparse_encoding": object{
 		"model_id": p.report.DocumentModel, "field_map": object{textField: weightsField},
-		"batch_size": pipelineBatch, "ignore_failure": true,
+		"batch_size": pipelineBatch, "on_failure": []object{{"remove": object{"field": textField, "ignore_missing": true}}},
 	}}, nil
 }
 

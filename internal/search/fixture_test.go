@@ -71,7 +71,7 @@ func newSite(t *testing.T, e *testenv.Engine, env ...string) *site {
 }
 
 func (s *site) plan() *catalog.Plan {
-	plan := &catalog.Plan{Name: "splade", From: []string{"title", "text"}, Model: "tiny", Recipe: s.encoder.Recipe()}
+	plan := &catalog.Plan{Name: "splade", Type: mappings.RankFeatures, From: []string{"title", "text"}, Model: "tiny", Recipe: s.encoder.Recipe()}
 	if !s.RankFeatures {
 		plan.Type = mappings.SparseVector
 	}
