@@ -2,6 +2,7 @@ package compare_test
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -27,6 +28,11 @@ var (
 		compare.TextbookBM25{K1: 1.2, B: 0.75}, compare.TFIDF{},
 	})
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line overrides it
+	m.Run()
+}
 
 type searcher interface {
 	Top(compare.Query, int) []compare.Hit

@@ -85,6 +85,9 @@ func (p *parser) fieldsMatching(pattern string) []string {
 		if field.Type != "" && field.Kind != schema.Nested && schema.Matches(pattern, path) {
 			paths = append(paths, path)
 		}
+		if hidden := path + "._2gram"; field.Type == "search_as_you_type" && schema.Matches(pattern, hidden) {
+			paths = append(paths, hidden)
+		}
 	}
 	return paths
 }
