@@ -142,13 +142,6 @@ func (p *parityCommand) readInputs() (err error) {
 			return err
 		}
 	}
-	if p.sidecar != "" {
-		if o.Encoder, err = parity.NewSidecar(p.sidecar, p.Settings.Token); err != nil {
-			return err
-		}
-	} else if p.HasModels() && !p.noModel {
-		o.Encoder = &localEncoder{app: p.App}
-	}
 	if p.update {
 		o.Record = new(parity.Baseline)
 	} else if p.baseline != "" {
@@ -161,6 +154,13 @@ func (p *parityCommand) check(ctx context.Context, args []string) (*report.Repor
 	client, err := p.Cluster(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if p.sidecar != "" {
+		if p.options.Encoder, err = parity.NewSidecar(p.sidecar, p.Settings.Token, client.Header()); err != nil {
+			return nil, err
+		}
+	} else if p.HasModels() && !p.noModel {
+		p.options.Encoder = &localEncoder{app: p.App}
 	}
 	if p.corpus == "" {
 		return parity.Check(ctx, client, args[0], p.options)

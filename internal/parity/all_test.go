@@ -4,6 +4,7 @@ package parity_test
 
 import (
 	"context"
+	"crypto/rand"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,6 +80,26 @@ func TestMovingFromOpenSearch2To3(t *testing.T) {
 
 	restored := textIndex(t, three, "legacy", `"similarity":{"default":{"type":"LegacyBM25"}}`, "")
 	wantExact(t, run(t, three, restored, "--baseline", baseline), 500, report.Baseline)
+}
+
+// The user has the rights that the manual lists, and none to write.
+func TestSecuredCluster(t *testing.T) {
+	e := testenv.Named(t, "os2-secure")
+	index, sidecar := enabledIndex(t, e), e.Serve(t, "SPLADECAR_TOKEN=secret")
+	user, password := testenv.Prefix(t)+"reader", "Aa1!"+rand.Text()
+	e.Do(t, "PUT", "/_plugins/_security/api/roles/"+user, object{
+		"cluster_permissions": []string{"cluster:monitor/main", "cluster_composite_ops_ro"},
+		"index_permissions": []object{{"index_patterns": []string{index}, "allowed_actions": []string{
+			"read", "indices:admin/mappings/get", "indices:admin/analyze*", "indices:monitor/settings/get", "indices:monitor/stats",
+		}}},
+	})
+	defer e.Do(t, "DELETE", "/_plugins/_security/api/roles/"+user, nil)
+	e.Do(t, "PUT", "/_plugins/_security/api/internalusers/"+user, object{"password": password, "opendistro_security_roles": []string{user}})
+	defer e.Do(t, "DELETE", "/_plugins/_security/api/internalusers/"+user, nil)
+
+	cmd := e.Command(t, "parity", index, "--json", "--draw=10", "--sidecar", sidecar.URL)
+	cmd.Env = append(cmd.Env, "SPLADECAR_TOKEN=secret", "SPLADECAR_USERNAME="+user, "SPLADECAR_PASSWORD="+password)
+	wantExact(t, reportOf(t, testenv.Finish(t, cmd)), 60, report.BM25, report.Sparse, report.Hybrid, report.Encoding)
 }
 
 func TestInstallNeedsOnlyGo(t *testing.T) {

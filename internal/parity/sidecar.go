@@ -35,15 +35,19 @@ type Sidecar struct {
 	client *http.Client
 }
 
-// NewSidecar returns a client of the sidecar at address. The token guards the sidecar's own routes and may be empty.
-func NewSidecar(address, token string) (*Sidecar, error) {
+// NewSidecar returns a client of the sidecar at address. Like any client of it, this one shows its own credentials
+// for the cluster, which are in header. The token guards the sidecar's own routes and may be empty.
+func NewSidecar(address, token string, header http.Header) (*Sidecar, error) {
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("--sidecar wants a URL such as http://127.0.0.1:9280")
 	}
-	s := &Sidecar{base: base, header: http.Header{"Content-Type": {"application/json"}}, client: &http.Client{Timeout: sidecarTimeout}}
-	if token != "" {
-		s.header.Set("Authorization", "Bearer "+token)
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // the secrets go nowhere else
+	s := &Sidecar{base: base, header: http.Header{"Content-Type": {"application/json"}}, client: &http.Client{Timeout: sidecarTimeout, CheckRedirect: stay}}
+	for name, value := range map[string]string{"Authorization": header.Get("Authorization"), "X-Spladecar-Token": token} {
+		if value != "" {
+			s.header.Set(name, value)
+		}
 	}
 	return s, nil
 }

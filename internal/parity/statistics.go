@@ -3,6 +3,7 @@ package parity
 import (
 	"context"
 	"math"
+	"slices"
 
 	"spladecar/compare"
 	"spladecar/internal/parity/model"
@@ -11,12 +12,10 @@ import (
 	"spladecar/internal/parity/snapshot"
 )
 
-// wholeIndex stands for a shard's number where a search takes the statistics of all shards together.
-const wholeIndex = -1
-
 type statsKey struct {
 	leaf  string
 	shard int
+	dfs   bool
 }
 
 // statistics decides what each term is scored with: the figures recomputed from the documents,
@@ -45,7 +44,7 @@ func (r *run) readStatistics(ctx context.Context) error {
 			continue
 		}
 		for leaf, scoring := range t.query.Leaves() {
-			if key := (statsKey{leaf.String(), scope(0, t.dfs)}); scoring && leaf.Field.Similarity != nil && !asked[key] {
+			if key := (statsKey{leaf: leaf.String(), dfs: t.dfs}); scoring && leaf.Field.Similarity != nil && !asked[key] {
 				asked[key], names = true, append(names, key.leaf)
 				searches = append(searches, snapshot.Search{Query: leaf.Alone, DFS: t.dfs, Explain: true, OnePerShard: true})
 			}
@@ -55,46 +54,40 @@ func (r *run) readStatistics(ctx context.Context) error {
 		for _, hit := range answer.Hits {
 			for _, leaf := range hit.Explanation.Leaves() {
 				if leaf.Name == names[i] {
-					r.stats.engine[statsKey{leaf.Name, scope(hit.Shard(), searches[i].DFS)}] = snapshot.StatsOf(leaf)
+					r.stats.engine[statsKey{leaf.Name, hit.Shard(), searches[i].DFS}] = snapshot.StatsOf(leaf)
 				}
 			}
 		}
 	})
 }
 
-func scope(shard int, dfs bool) int {
-	if dfs {
-		return wholeIndex
-	}
-	return shard
-}
-
 // on returns the statistics that a search uses on one shard.
 func (s *statistics) on(shard int, dfs bool) model.Statistics {
 	return func(leaf *model.Leaf) compare.Stats {
-		own := s.recomputed(leaf, scope(shard, dfs))
-		engine, known := s.engine[statsKey{leaf.String(), scope(shard, dfs)}]
+		shards := s.docs.texts(leaf.Field.Path)
+		local := shards[shard]
+		if !dfs {
+			shards = []*compare.Index{local}
+		}
+		// Even with the statistics of all shards, each counts only the synonyms that it holds itself.
+		held := slices.DeleteFunc(slices.Clone(leaf.Terms), func(term string) bool { return len(local.Postings(term).Docs) == 0 })
+		own := compare.JointStats(shards, held...)
+		engine, known := s.engine[statsKey{leaf.String(), shard, dfs}]
 		switch {
-		case known && s.docs.sampled:
-			return engine
 		case !known:
 			return own
+		case s.docs.sampled:
+			return engine
 		case engine.Docs <= own.Docs:
 			s.confirmed[leaf.Field.Path] = true
 			return own
 		}
 		// Each deleted document can add at most one to a term's count. What lies outside that is a fault.
-		engine.DocFreq = min(max(engine.DocFreq, own.DocFreq), own.DocFreq+engine.Docs-own.Docs)
+		most := compare.JointStats(shards, leaf.Terms...).DocFreq + engine.Docs - own.Docs
+		engine.DocFreq = min(max(engine.DocFreq, own.DocFreq), most)
 		s.noteDrift(leaf, own, engine)
 		return engine
 	}
-}
-
-func (s *statistics) recomputed(leaf *model.Leaf, shard int) compare.Stats {
-	if shard != wholeIndex {
-		return s.docs.shards[shard].Text[leaf.Field.Path].Stats(leaf.Terms...)
-	}
-	return compare.JointStats(s.docs.texts(leaf.Field.Path), leaf.Terms...)
 }
 
 func (c *collection) texts(path string) []*compare.Index {
