@@ -24,7 +24,7 @@ type collectionFlags struct {
 	analyzer   string
 	prune      float32
 	maxWindows int
-	noCache    bool
+	cache      string
 }
 
 func (c *collectionFlags) addTo(flags *pflag.FlagSet) {
@@ -32,7 +32,7 @@ func (c *collectionFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&c.files.Queries, "queries", "", "the queries' `file`: as --corpus, TREC topics, or a query a line")
 	flags.StringVar(&c.files.Judgments, "qrels", "", "the judgments' `file`: a table of query-id, corpus-id and score, or TREC qrels")
 	flags.StringVar(&c.files.Split, "split", "", "which file under DIR/qrels to use (default \"test\")")
-	flags.StringSliceVar(&c.files.From, "from", nil, "the `fields` that hold a document's text (default: title and text, or the index's own)")
+	flags.StringSliceVar(&c.files.From, "from", nil, "the `fields` that hold a document's text (default: title and text as one, or the index's own)")
 	flags.StringVar(&c.files.IDField, "id-field", "", "the `field` that holds the judged document's id, where documents are chunks")
 	flags.StringVar(&c.index, "index", "", "use the documents of this live index")
 	flags.Float32Var(&c.bm25.K1, "k1", compare.DefaultK1, "BM25's saturation")
@@ -40,7 +40,10 @@ func (c *collectionFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&c.analyzer, "analyzer", "standard", "the keyword side's analyser, as in your mapping")
 	flags.Float32Var(&c.prune, "prune", 0.1, "drop a document's weights below this share of its largest")
 	flags.IntVar(&c.maxWindows, "max-windows", 0, "read at most this many of the model's windows of a document; 1 cuts as published results do")
-	flags.BoolVar(&c.noCache, "no-cache", false, "neither read nor keep documents' encodings on disk")
+	if cache, err := os.UserCacheDir(); err == nil {
+		c.cache = filepath.Join(cache, "spladecar", "encodings")
+	}
+	flags.StringVar(&c.cache, "encodings", c.cache, "the `folder` that keeps documents' encodings between runs; \"\" keeps none")
 }
 
 func (c *collectionFlags) localOptions() (options eval.LocalOptions, err error) {
@@ -80,14 +83,10 @@ func (c *collectionFlags) encodings(ctx context.Context) (eval.Encodings, error)
 		return eval.Encodings{}, err
 	}
 	var bar *progressbar.ProgressBar
-	encodings := eval.Encodings{Encoder: encoders[0], MaxWindows: c.maxWindows, Log: c.app.Log, Progress: func(done, total int) {
+	return eval.Encodings{Encoder: encoders[0], Folder: c.cache, MaxWindows: c.maxWindows, Log: c.app.Log, Progress: func(done, total int) {
 		if done == 0 {
 			bar = c.app.Progress(int64(total), "encoding")
 		}
 		_ = bar.Set(done) // a bar that cannot be drawn does no harm
-	}}
-	if cache, err := os.UserCacheDir(); err == nil && !c.noCache {
-		encodings.Folder = filepath.Join(cache, "spladecar", "encodings")
-	}
-	return encodings, nil
+	}}, nil
 }

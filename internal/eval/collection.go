@@ -34,6 +34,8 @@ type Collection struct {
 	Source string
 	// IDs and Texts describe the documents in file order. Chunks of one judged document share an id.
 	IDs, Texts []string
+	// Fields holds the texts again by field, where several were named: keyword search then treats them apart.
+	Fields [][]string
 	// Queries holds only the judged queries, when there are judgments.
 	Queries   []corpus.Query
 	Judgments corpus.Judgments
@@ -122,7 +124,9 @@ func Read(f Files) (*Collection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Source = f.Corpus
+	if c.Source = f.Corpus; len(f.From) > 1 {
+		c.Fields = make([][]string, len(f.From))
+	}
 	lines := map[string]int{}
 	for record, err := range corpus.Records(f.Corpus) {
 		if err != nil {
@@ -138,6 +142,10 @@ func Read(f Files) (*Collection, error) {
 		}
 		lines[id] = record.Line
 		c.IDs, c.Texts = append(c.IDs, id), append(c.Texts, text)
+		for i := range c.Fields {
+			text, _ := mappings.SourceText(record.Source, f.From[i:i+1]) // describe has read the record
+			c.Fields[i] = append(c.Fields[i], text)
+		}
 	}
 	if !slices.ContainsFunc(c.Texts, func(text string) bool { return text != "" }) {
 		return nil, fmt.Errorf("%s holds no documents with text", f.Corpus)

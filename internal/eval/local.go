@@ -43,13 +43,13 @@ func Stemmer(language string) (*analysis.Analyzer, error) {
 type Local struct {
 	LocalOptions
 	collection *Collection
-	texts      map[*analysis.Analyzer]*compare.Index
+	texts      map[indexKey]*compare.Index
 	sparse     *Sparse
 }
 
 // NewLocal returns a backend that needs no cluster.
 func NewLocal(c *Collection, o LocalOptions) *Local {
-	return &Local{LocalOptions: o, collection: c, texts: map[*analysis.Analyzer]*compare.Index{}}
+	return &Local{LocalOptions: o, collection: c, texts: map[indexKey]*compare.Index{}}
 }
 
 var localMethods = []string{TFIDF, BM25, BM25Textbook, BM25Stem, BM25Synonyms, BM25RM3, Splade, SpladeDoc, SpladeQuery, Hybrid, HybridStem}
@@ -79,30 +79,20 @@ func (l *Local) describe(r *Result) {
 	}
 }
 
-// A side is an index with each of the collection's queries in its terms.
-type side struct {
-	index interface {
-		Top(q compare.Query, k int) []compare.Hit
-		Scores(q compare.Query) []float32
-	}
-	queries []compare.Query
-	cost    Cost
-}
-
 func (l *Local) prepare(ctx context.Context, name string) (*searcher, error) {
 	switch name {
 	case TFIDF:
-		return l.searcher(l.keyword(l.Analyzer, compare.TFIDF{}, nil)), nil
+		return l.searcher(l.keyword(l.Analyzer, compare.TFIDF{})), nil
 	case BM25:
-		return l.searcher(l.keyword(l.Analyzer, l.BM25, nil)), nil
+		return l.searcher(l.keyword(l.Analyzer, l.BM25)), nil
 	case BM25Textbook:
-		return l.searcher(l.keyword(l.Analyzer, compare.TextbookBM25{K1: l.BM25.K1, B: l.BM25.B}, nil)), nil
+		return l.searcher(l.keyword(l.Analyzer, compare.TextbookBM25{K1: l.BM25.K1, B: l.BM25.B})), nil
 	case BM25Stem:
-		return l.searcher(l.keyword(l.Stemmer, l.BM25, nil)), nil
+		return l.searcher(l.keyword(l.Stemmer, l.BM25)), nil
 	case BM25Synonyms:
 		rules := l.Synonyms.analyze(l.Analyzer)
-		return l.searcher(l.keyword(l.Analyzer, l.BM25, func(i int, _ compare.Query) compare.Query {
-			return rules.expand(l.Analyzer.Terms(l.collection.Queries[i].Text))
+		return l.searcher(l.keywordRanker(l.Analyzer, l.BM25).side(l.collection, func(i int, _ compare.Query) []compare.Query {
+			return []compare.Query{rules.expand(l.Analyzer.Terms(l.collection.Queries[i].Text))}
 		})), nil
 	case BM25RM3:
 		return l.feedbackSearcher(), nil
@@ -119,9 +109,9 @@ func (l *Local) prepare(ctx context.Context, name string) (*searcher, error) {
 	case err != nil:
 		return nil, err
 	case name == Hybrid:
-		return l.hybridSearcher(l.keyword(l.Analyzer, l.BM25, nil), meaning, l.Search), nil
+		return l.hybridSearcher(l.keyword(l.Analyzer, l.BM25), meaning, l.Search), nil
 	case name == HybridStem:
-		return l.hybridSearcher(l.keyword(l.Stemmer, l.BM25, nil), meaning, l.Search), nil
+		return l.hybridSearcher(l.keyword(l.Stemmer, l.BM25), meaning, l.Search), nil
 	}
 	return l.searcher(meaning), nil
 }
@@ -133,57 +123,13 @@ func (l *Local) model(ctx context.Context) (sparse *Sparse, err error) {
 	return l.sparse, err
 }
 
-func (l *Local) text(analyzer *analysis.Analyzer) *compare.Index {
-	index := l.texts[analyzer]
-	if index == nil {
-		index = compare.NewIndex(analyzer)
-		for _, text := range l.collection.Texts {
-			index.Add(text)
-		}
-		l.texts[analyzer] = index
-	}
-	return index
-}
-
-// keyword returns a keyword side. rewrite, unless nil, replaces the terms of the i-th query.
-func (l *Local) keyword(analyzer *analysis.Analyzer, similarity compare.Similarity, rewrite func(i int, typed compare.Query) compare.Query) side {
-	index := l.text(analyzer)
-	ranker := index.Ranker(similarity)
-	queries := make([]compare.Query, len(l.collection.Queries))
-	for i, q := range l.collection.Queries {
-		if queries[i] = ranker.Parse(q.Text); rewrite != nil {
-			queries[i] = rewrite(i, queries[i])
-		}
-	}
-	postings := 0
-	for doc := range index.Len() {
-		postings += len(index.Terms(doc))
-	}
-	docFreq := func(term string) int { return len(index.Postings(term).Docs) }
-	return side{ranker, queries, Cost{float64(postings) / float64(index.Len()), FLOPS(queries, docFreq, index.Len())}}
-}
-
-// FLOPS returns the mean count of terms that one of queries and one of an index's documents share.
-func FLOPS(queries []compare.Query, docFreq func(term string) int, documents int) float64 {
-	return meanOf(queries, func(q compare.Query) float64 {
-		postings := 0
-		for _, term := range q {
-			postings += docFreq(term.Text)
-			for _, synonym := range term.Synonyms {
-				postings += docFreq(synonym)
-			}
-		}
-		return float64(postings) / float64(max(documents, 1))
-	})
+func (l *Local) keyword(analyzer *analysis.Analyzer, similarity compare.Similarity) side {
+	return l.keywordRanker(analyzer, similarity).side(l.collection, nil)
 }
 
 func (l *Local) searcher(s side) *searcher {
-	return l.searcherOf(s.cost, func(i, k int) []compare.Hit { return s.index.Top(s.queries[i], k) })
-}
-
-func (l *Local) searcherOf(cost Cost, top func(i, k int) []compare.Hit) *searcher {
-	return &searcher{cost: cost, workers: runtime.GOMAXPROCS(0), search: func(_ context.Context, i, k int) ([]Hit, error) {
-		found := top(i, k)
+	return &searcher{cost: s.cost, workers: runtime.GOMAXPROCS(0), search: func(_ context.Context, i, k int) ([]Hit, error) {
+		found := s.top(i, k)
 		hits := make([]Hit, len(found))
 		for n, hit := range found {
 			hits[n] = Hit{l.collection.IDs[hit.Doc], hit.Score}
@@ -194,13 +140,14 @@ func (l *Local) searcherOf(cost Cost, top func(i, k int) []compare.Hit) *searche
 
 // feedbackSearcher runs both of RM3's passes in each search, and counts the work of both.
 func (l *Local) feedbackSearcher() *searcher {
-	index, first := l.text(l.Analyzer), l.keyword(l.Analyzer, l.BM25, nil)
-	expanded := func(_ int, typed compare.Query) compare.Query {
-		return withFeedback(index, typed, first.index.Top(typed, feedbackDocuments))
+	ranker, index := l.keywordRanker(l.Analyzer, l.BM25), l.text(l.Analyzer, wholeText)
+	expanded := func(i int, _ compare.Query) []compare.Query {
+		typed := ranker.rankers[0].Parse(l.collection.Queries[i].Text)
+		return []compare.Query{withFeedback(index, typed, ranker.top(feedbackDocuments, typed))}
 	}
-	cost := l.keyword(l.Analyzer, l.BM25, expanded).cost
-	cost.FLOPS += first.cost.FLOPS
-	return l.searcherOf(cost, func(i, k int) []compare.Hit { return first.index.Top(expanded(i, first.queries[i]), k) })
+	cost := ranker.side(l.collection, expanded).cost
+	cost.FLOPS += ranker.side(l.collection, nil).cost.FLOPS
+	return l.searcher(side{cost: cost, top: func(i, k int) []compare.Hit { return ranker.top(k, expanded(i, nil)...) }})
 }
 
 func (l *Local) expandingSearcher(ctx context.Context, sparse *Sparse) (*searcher, error) {
@@ -214,25 +161,26 @@ func (l *Local) expandingSearcher(ctx context.Context, sparse *Sparse) (*searche
 	if err != nil {
 		return nil, err
 	}
-	return l.searcher(l.keyword(l.Analyzer, l.BM25, func(i int, terms compare.Query) compare.Query {
+	return l.searcher(l.keywordRanker(l.Analyzer, l.BM25).side(l.collection, func(i int, typed compare.Query) []compare.Query {
+		clauses := []compare.Query{typed}
 		for _, word := range added[i] {
 			for _, term := range l.Analyzer.Terms(word.Text) {
-				terms = append(terms, compare.Term{Text: term, Weight: word.Weight})
+				clauses = append(clauses, compare.Query{{Text: term, Weight: word.Weight}})
 			}
 		}
-		return terms
+		return clauses
 	})), nil
 }
 
 // hybridSearcher adds the two sides, each divided by its best score.
 func (l *Local) hybridSearcher(keyword, sparse side, weights mappings.Search) *searcher {
-	return l.searcherOf(keyword.cost.plus(sparse.cost), func(i, k int) []compare.Hit {
-		scores, others := keyword.index.Scores(keyword.queries[i]), sparse.index.Scores(sparse.queries[i])
+	return l.searcher(side{cost: keyword.cost.plus(sparse.cost), top: func(i, k int) []compare.Hit {
+		scores, others := keyword.scores(i), sparse.scores(i)
 		keywordBoost := query.Balance(cmp.Or(weights.KeywordWeight, 1), slices.Max(scores))
 		sparseBoost := query.Balance(cmp.Or(weights.SparseWeight, 1), slices.Max(others))
 		for doc, other := range others {
 			scores[doc] = keywordBoost*scores[doc] + sparseBoost*other
 		}
 		return compare.Top(scores, k)
-	})
+	}})
 }

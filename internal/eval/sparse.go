@@ -58,7 +58,11 @@ func (s *Sparse) sideOn(ctx context.Context, index *SparseIndex, documentsOnly b
 	if s.queryMillis == 0 && !documentsOnly { // later rounds come from the encoder's cache
 		s.queryMillis = millis
 	}
-	return side{index, queries, index.Cost(queries)}, err
+	return side{
+		top:    func(i, k int) []compare.Hit { return index.Top(queries[i], k) },
+		scores: func(i int) []float32 { return index.Scores(queries[i]) },
+		cost:   index.Cost(queries),
+	}, err
 }
 
 // ownTokens makes a model that encodes queries act as a document-only one.
@@ -142,5 +146,5 @@ func (ix *SparseIndex) frequencies(_ context.Context, terms expand.Vector) (docu
 
 // Cost returns the index's size and the work of running queries on it.
 func (ix *SparseIndex) Cost(queries []compare.Query) Cost {
-	return Cost{float64(ix.postings) / float64(max(ix.Len(), 1)), FLOPS(queries, ix.DocFreq, ix.Len())}
+	return Cost{float64(ix.postings) / float64(max(ix.Len(), 1)), flops(queries, ix.DocFreq, ix.Len())}
 }

@@ -91,7 +91,7 @@ func (l *Local) FitHybrid(ctx context.Context) (*HybridFit, error) {
 	if err != nil {
 		return nil, err
 	}
-	keyword := l.keyword(l.Analyzer, l.BM25, nil)
+	keyword := l.keyword(l.Analyzer, l.BM25)
 	fit := &HybridFit{Gain: Difference{Mean: math.Inf(-1)}}
 	var equal []Answer
 	for _, fifths := range []float32{5, 4, 6, 3, 7, 2, 8, 1, 9} { // of two as good, the one nearer to equal wins
