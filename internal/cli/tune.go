@@ -180,7 +180,7 @@ func (a *App) printTuning(t tuning) error {
 	if a.JSON {
 		return a.PrintJSON(t)
 	}
-	a.Printf("Learned from %d documents. Agreement is the share of the unpruned top 10 that stays.\n\n", t.Documents)
+	a.Printf("Learned from %d documents, up to one window of each. Agreement is the share of the unpruned top 10 that stays.\n\n", t.Documents)
 	unpruned := t.Pruning[0].FLOPS
 	table := tabwriter.NewWriter(a.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "lambda\tprune\tterms/doc\tFLOPS\tof unpruned\tagreement")

@@ -14,7 +14,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 
 	"spladecar/expand"
 )
@@ -53,7 +55,27 @@ func (e Encodings) Unpruned() expand.Recipe {
 
 // Vectors returns the vectors of texts, which come from the file or index named source.
 func (e Encodings) Vectors(ctx context.Context, source string, texts []string) ([]expand.Vector, error) {
-	recipe := e.Unpruned()
+	return e.vectors(ctx, e.Unpruned(), source, texts)
+}
+
+// FirstWindows returns each text cut to what the model reads in one run.
+func (e Encodings) FirstWindows(ctx context.Context, texts []string) ([]string, error) {
+	// The tokenizer is spared the far end of a long text: no window of real text comes near this many bytes a token.
+	const specialTokens, bytesPerToken = 2, 32
+	tokens, cut := e.Encoder.Recipe().Window-specialTokens, slices.Clone(texts)
+	return cut, Each(ctx, len(texts), runtime.GOMAXPROCS(0), func(_ context.Context, i int) error {
+		if len(texts[i]) <= tokens {
+			return nil
+		}
+		cut[i] = strings.ToValidUTF8(texts[i][:min(len(texts[i]), tokens*bytesPerToken)], "")
+		if spans := e.Encoder.Spans(cut[i]); len(spans) > tokens {
+			cut[i] = cut[i][:spans[tokens-1].End]
+		}
+		return nil
+	})
+}
+
+func (e Encodings) vectors(ctx context.Context, recipe expand.Recipe, source string, texts []string) ([]expand.Vector, error) {
 	keys, known := make([]textKey, len(texts)), make(map[textKey]expand.Vector, len(texts))
 	for i, text := range texts {
 		keys[i] = keyOf(text)

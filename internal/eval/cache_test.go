@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -44,19 +45,26 @@ func TestEncodingsAreCachedAndSurviveDamage(t *testing.T) {
 }
 
 func TestShiftedVectorsAreTheEncoders(t *testing.T) {
-	encoder, texts := testmodel.Tiny(t), []string{"Cardiac arrest stops the heart."}
-	recipe := encoder.Recipe()
-	recipe.Prune = 0
-	unpruned, err := encoder.Documents(t.Context(), recipe, texts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	texts := []string{"Cardiac arrest stops the heart.", strings.Repeat("The heart pumps blood. ", 100) + strings.Repeat("Red shoes have laces. ", 50)}
+	s := Sparse{Encodings: Encodings{Encoder: testmodel.Tiny(t)}, Collection: &Collection{Texts: texts}}
+	recipe := s.Unpruned()
 	recipe.Prune, recipe.Shifts = 0.1, make([]byte, 20000)
 	for id := range recipe.Shifts {
 		recipe.Shifts[id] = byte(id % 50)
 	}
-	want, err := encoder.Documents(t.Context(), recipe, texts)
-	if got := shifted(unpruned[0], recipe).Prune(recipe.Prune); err != nil || len(got) != len(want[0]) || got.Cosine(want[0]) < 0.999999 {
-		t.Errorf("got %v, want %v, %v", got, want, err)
+	got, err := s.indexFor(t.Context(), recipe)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := s.Encoder.Documents(t.Context(), recipe, texts)
+	if err != nil || got.postings != len(want[0])+len(want[1]) {
+		t.Fatalf("got %d terms, want %d and %d; %v", got.postings, len(want[0]), len(want[1]), err)
+	}
+	for doc, vector := range want {
+		for _, term := range vector {
+			if weight := got.Weight(term.Token, doc); weight < 0.99*term.Weight || weight > 1.01*term.Weight {
+				t.Errorf("document %d, %s: got %g, want %g", doc, term.Token, weight, term.Weight)
+			}
+		}
 	}
 }

@@ -79,7 +79,7 @@ func (l *Live) estimateCost(ctx context.Context, encoder *expand.Encoder) error 
 	if len(vectors) < len(sample) {
 		l.note(fmt.Sprintf("%d of %d sampled documents show no weights: see spladecar status %s", len(sample)-len(vectors), len(sample), l.Index))
 	}
-	index := NewSparseIndex(vectors, expand.Recipe{})
+	index := NewSparseIndex(vectors, 0)
 	queries, millis, err := index.Queries(ctx, encoder, l.collection.Queries)
 	l.cost, l.model.QueryMillis = new(index.Cost(queries)), millis
 	return err

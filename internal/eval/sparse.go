@@ -39,14 +39,57 @@ func describeModel(encoder *expand.Encoder, recipe expand.Recipe) *Model {
 
 // side returns the sparse side. With documentsOnly, queries keep to their own tokens.
 func (s *Sparse) side(ctx context.Context, documentsOnly bool) (side, error) {
-	if s.index == nil {
-		var err error
-		if s.unpruned, err = s.Vectors(ctx, s.Collection.Source, s.Collection.Texts); err != nil {
-			return side{}, err
-		}
-		s.index = NewSparseIndex(s.unpruned, s.Recipe)
+	index, err := s.indexFor(ctx, s.Recipe)
+	if err != nil {
+		return side{}, err
 	}
-	return s.sideOn(ctx, s.index, documentsOnly)
+	return s.sideOn(ctx, index, documentsOnly)
+}
+
+// indexFor returns the documents' index under a recipe. It keeps the index of its own Recipe.
+func (s *Sparse) indexFor(ctx context.Context, recipe expand.Recipe) (index *SparseIndex, err error) {
+	own := recipe.Hash() == s.Recipe.Hash()
+	if own && s.index != nil {
+		return s.index, nil
+	}
+	if s.unpruned == nil {
+		if s.unpruned, err = s.Vectors(ctx, s.Collection.Source, s.Collection.Texts); err != nil {
+			return nil, err
+		}
+	}
+	vectors := s.unpruned
+	if len(recipe.Shifts) > 0 {
+		if vectors, err = s.withShifts(ctx, recipe); err != nil {
+			return nil, err
+		}
+	}
+	if index = NewSparseIndex(vectors, recipe.Prune); own {
+		s.index = index
+	}
+	return index, nil
+}
+
+// withShifts works out the shifted weights of short documents. Those of several windows go through the model again,
+// because their weights are scaled and no longer tell their logits.
+func (s *Sparse) withShifts(ctx context.Context, recipe expand.Recipe) ([]expand.Vector, error) {
+	first, err := s.FirstWindows(ctx, s.Collection.Texts)
+	if err != nil {
+		return nil, err
+	}
+	var places []int
+	var long []string
+	for i, text := range s.Collection.Texts {
+		if len(first[i]) < len(text) {
+			places, long = append(places, i), append(long, text)
+		}
+	}
+	recipe.Prune = 0
+	encoded, err := s.vectors(ctx, recipe, s.Collection.Source, long)
+	vectors := Shifted(s.unpruned, recipe)
+	for i, vector := range encoded {
+		vectors[places[i]] = vector
+	}
+	return vectors, err
 }
 
 func (s *Sparse) sideOn(ctx context.Context, index *SparseIndex, documentsOnly bool) (side, error) {
@@ -84,18 +127,26 @@ type SparseIndex struct {
 	postings int
 }
 
-// NewSparseIndex indexes unpruned vectors after applying the recipe's shifts and pruning.
-func NewSparseIndex(unpruned []expand.Vector, recipe expand.Recipe) *SparseIndex {
+// NewSparseIndex prunes vectors and indexes them.
+func NewSparseIndex(vectors []expand.Vector, prune float32) *SparseIndex {
 	index := &SparseIndex{SparseIndex: compare.NewSparseIndex()}
-	for _, vector := range unpruned {
-		vector = shifted(vector, recipe).Prune(recipe.Prune)
+	for _, vector := range vectors {
+		vector = vector.Prune(prune)
 		index.Add(termsOf(vector))
 		index.postings += len(vector)
 	}
 	return index
 }
 
-// shifted returns the weights that the encoder gives under the recipe's shifts, from those that it gives without.
+// Shifted returns the weights that texts of one window get under the recipe's shifts, from their unpruned ones.
+func Shifted(unpruned []expand.Vector, recipe expand.Recipe) []expand.Vector {
+	vectors := make([]expand.Vector, len(unpruned))
+	for i, vector := range unpruned {
+		vectors[i] = shifted(vector, recipe)
+	}
+	return vectors
+}
+
 func shifted(vector expand.Vector, recipe expand.Recipe) expand.Vector {
 	if len(recipe.Shifts) == 0 {
 		return vector

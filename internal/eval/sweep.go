@@ -32,13 +32,18 @@ func (l *Local) Curve(ctx context.Context) ([]CurvePoint, error) {
 
 // Compare returns splade's cost and quality under each recipe. Without judgments, quality is agreement with the first.
 func (l *Local) Compare(ctx context.Context, recipes ...expand.Recipe) ([]CurvePoint, error) {
-	if _, err := l.sparseSide(ctx); err != nil {
+	sparse, err := l.model(ctx)
+	if err != nil {
 		return nil, err
 	}
 	var points []CurvePoint
 	var first []Answer
 	for _, recipe := range recipes {
-		s, err := l.sparse.sideOn(ctx, NewSparseIndex(l.sparse.unpruned, recipe), false)
+		index, err := sparse.indexFor(ctx, recipe)
+		if err != nil {
+			return nil, err
+		}
+		s, err := sparse.sideOn(ctx, index, false)
 		if err != nil {
 			return nil, err
 		}

@@ -59,8 +59,12 @@ func (b tab) value(script string) string {
 // shows waits until an element's text, or its value, holds want.
 func (b tab) shows(selector, want string) {
 	b.t.Helper()
-	script := "(e => e?.value ?? e?.innerText)(document.querySelector(" + strconv.Quote(selector) + "))"
-	testenv.Eventually(b.t, selector+" shows "+want, func() bool { return strings.Contains(b.value(script), want) })
+	script := "(e => e?.value || e?.innerText)(document.querySelector(" + strconv.Quote(selector) + "))"
+	for deadline := time.Now().Add(30 * time.Second); !strings.Contains(b.value(script), want); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("%s shows %q, want %q", selector, b.value(script), want)
+		}
+	}
 }
 
 // check fails if markup has come alive, anything was loaded from elsewhere, or some width needs sideways scrolling.

@@ -34,7 +34,7 @@ const agreementDepth = 10
 
 // measure takes the first recipe that it is given as the reference.
 func (m *meter) measure(ctx context.Context, recipe expand.Recipe) (Point, error) {
-	index := eval.NewSparseIndex(m.documents, recipe)
+	index := eval.NewSparseIndex(eval.Shifted(m.documents, recipe), recipe.Prune)
 	queries, _, err := index.Queries(ctx, m.encoder, m.queries)
 	if err != nil {
 		return Point{}, err

@@ -41,7 +41,7 @@ const (
 	maxSpanRunes = 100
 )
 
-// spans stands in for queries: it cuts n runs of words from the texts, which are not blank, taking them in turn.
+// spans stands in for queries: it cuts n runs of words from the texts, taking them in turn.
 func spans(texts []string, n int) []corpus.Query {
 	random := seeded()
 	order := random.Perm(len(texts))

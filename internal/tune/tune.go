@@ -122,6 +122,11 @@ func Run(ctx context.Context, encodings eval.Encodings, source string, sample []
 }
 
 func newTuner(ctx context.Context, encodings eval.Encodings, source string, sample []string, o Options) (*tuner, error) {
+	// Only the weights of a single window tell their logits.
+	sample, err := encodings.FirstWindows(ctx, sample)
+	if err != nil {
+		return nil, err
+	}
 	documents, err := encodings.Vectors(ctx, source, sample)
 	if err != nil {
 		return nil, err
@@ -132,7 +137,7 @@ func newTuner(ctx context.Context, encodings eval.Encodings, source string, samp
 		t.queries = run(seeded(), o.Queries, testQueries)
 	}
 	t.recipe = encodings.Unpruned()
-	index := eval.NewSparseIndex(documents, t.recipe)
+	index := eval.NewSparseIndex(documents, 0)
 	training, _, err := index.Queries(ctx, t.encoder, queries[:trainingSpans])
 	if err != nil {
 		return nil, err

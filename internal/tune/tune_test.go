@@ -31,7 +31,7 @@ func randomObjective(random *rand.Rand, activation string) *objective {
 		}
 	}
 	recipe := expand.Recipe{Activation: activation}
-	return newObjective(recipe, documents, eval.NewSparseIndex(documents, recipe), queries)
+	return newObjective(recipe, documents, eval.NewSparseIndex(documents, 0), queries)
 }
 
 func TestGradientMatchesFiniteDifferences(t *testing.T) {
