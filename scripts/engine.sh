@@ -39,6 +39,7 @@ configure() {
 		transport.port: $(free_port)
 		discovery.type: single-node
 		path.data: $run/data
+		path.repo: $run/repo
 		cluster.routing.allocation.disk.threshold_enabled: false
 	YAML
 	[ "$program" = opensearch ] || echo "xpack.security.enabled: false" >>"$run/config/$program.yml"
