@@ -1,0 +1,145 @@
+//go:build all
+
+package e2e
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"spladecar/internal/testenv"
+)
+
+// secured is OpenSearch with its security plugin, on which a test makes its own users.
+type secured struct {
+	*testenv.Engine
+	t *testing.T
+}
+
+type user struct{ name, password string }
+
+func newSecured(t *testing.T) secured { return secured{testenv.Named(t, "os2-secure"), t} }
+
+// user makes a user with roles from deploy/opensearch-roles.json, whose "articles*" become the given indices.
+func (s secured) user(name, indices string, roles ...string) user {
+	u := user{testenv.Prefix(s.t) + name, "Aa1!" + rand.Text()}
+	s.put("internalusers/"+u.name, map[string]string{"password": u.password})
+	s.grant(u.name, indices, roles...)
+	return u
+}
+
+func (s secured) grant(name, indices string, roles ...string) {
+	file, err := os.ReadFile(filepath.Join(testenv.Root(), "deploy", "opensearch-roles.json"))
+	check(s.t, err)
+	documented := decode[map[string]json.RawMessage](s.t, file)
+	for _, role := range roles {
+		id := testenv.Prefix(s.t) + name + "-" + role
+		s.put("roles/"+id, strings.ReplaceAll(string(documented["spladecar_"+role]), "articles*", indices))
+		s.put("rolesmapping/"+id, map[string][]string{"users": {name}})
+	}
+}
+
+func (s secured) put(path string, body any) {
+	s.Do(s.t, "PUT", "/_plugins/_security/api/"+path, body)
+	s.t.Cleanup(func() { s.Do(s.t, "DELETE", "/_plugins/_security/api/"+path, nil) })
+}
+
+func (u user) env() []string {
+	return []string{"SPLADECAR_USERNAME=" + u.name, "SPLADECAR_PASSWORD=" + u.password}
+}
+
+func (u user) at(url string) caller { return caller{url: url, user: u.name, password: u.password} }
+
+// run runs a command as a user, and fails the test unless it succeeds.
+func (s secured) run(u user, args ...string) string {
+	s.t.Helper()
+	cmd := s.Command(s.t, args...)
+	cmd.Env = append(cmd.Env, u.env()...)
+	return testenv.Output(s.t, cmd)
+}
+
+// file returns the path of one of the engine's certificates or keys.
+func (s secured) file(name string) string { return filepath.Join(filepath.Dir(s.CACert), name) }
+
+// trusting returns a transport that knows the engine's private CA.
+func (s secured) trusting() http.RoundTripper {
+	pem, err := os.ReadFile(s.CACert)
+	check(s.t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(pem)
+	return &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+}
+
+func TestDocumentedRolesSuffice(t *testing.T) {
+	s := newSecured(t)
+	index, pattern := s.Index(t, "articles"), testenv.Prefix(t)+"*"
+	operator, application := s.user("operator", pattern, "proxy", "follower", "create"), s.user("application", pattern, "application")
+
+	s.run(operator, "enable", index, "--from", "text")
+	proxy := proxyOnly(t, s.Engine, s.user("proxy", pattern, "proxy").env()...)
+	application.at(proxy.URL).ok(t, "POST", "/"+index+"/_bulk", sampleBulk)
+	wantCurrent(t, s.Engine, index, len(samples))
+	wantFound(t, application.at(proxy.URL), index)
+
+	// The follower also applies the standing rule to an index that comes later.
+	s.run(operator, "enable", pattern, "--from", "text")
+	service := s.user("follower", pattern, "proxy", "follower")
+	follower := s.Serve(t, service.env()...)
+	later := s.Index(t, "later")
+	s.Do(t, "POST", "/"+later+"/_bulk", sampleBulk)
+	s.Do(t, "POST", "/"+index+"/_bulk", sampleBulk)
+	awaitCurrent(t, s.Engine, pattern, 3*len(samples))
+	s.run(service, "status", pattern)
+	for _, sidecar := range []*testenv.Sidecar{proxy, follower} {
+		if strings.Contains(sidecar.Log(), "no permissions") {
+			t.Error("a sidecar lacked a permission")
+		}
+	}
+}
+
+func TestCertificatesOnBothSides(t *testing.T) {
+	s := newSecured(t)
+	index := enabled(t, s.Engine, "notes")
+	s.grant("client", index, "proxy", "follower")
+	s.Do(t, "POST", "/"+index+"/_bulk", sampleBulk)
+
+	address := testenv.FreeAddress(t)
+	serve := s.Command(t, "serve", "--listen", address, "--tls-cert", s.file("node.pem"), "--tls-key", s.file("node-key.pem"),
+		"--client-cert", s.file("client.pem"), "--client-key", s.file("client-key.pem"))
+	serve.Env = append(serve.Env, user{}.env()...)
+	testenv.Start(t, serve)
+	awaitCurrent(t, s.Engine, index, len(samples))
+
+	anonymous := caller{url: "https://" + address, transport: s.trusting()}
+	admin := anonymous
+	admin.user, admin.password = s.Username, s.Password
+	wantFound(t, admin, index)
+	// A caller must not borrow the sidecar's certificate.
+	for _, query := range []string{`{}`, `{"query":{"match":{"splade":"car"}}}`} {
+		if r := anonymous.send(t, "POST", "/"+index+"/_search", query); r.status != http.StatusUnauthorized {
+			t.Errorf("%s with no credentials: %s", query, r)
+		}
+	}
+}
+
+func TestWrongSecuritySettingsNameTheCause(t *testing.T) {
+	s := newSecured(t)
+	for setting, want := range map[string]string{
+		"SPLADECAR_CA_CERT=":                                          "SPLADECAR_CA_CERT",
+		"SPLADECAR_PASSWORD=not-my-password":                          "refused our credentials",
+		"SPLADECAR_URL=" + strings.Replace(s.URL, "https", "http", 1): "https://",
+	} {
+		cmd := s.Command(t, "status", "any")
+		cmd.Env = append(cmd.Env, setting)
+		got := testenv.Finish(t, cmd)
+		if got.Code != 2 || !strings.Contains(got.Stderr, want) || strings.Count(got.Stderr, "\n") != 1 || strings.Contains(got.Stderr, "not-my-password") {
+			t.Errorf("%s: %+v, want one line with %q", setting, got, want)
+		}
+	}
+}
