@@ -137,9 +137,6 @@ func (f *Follower) vectors(ctx context.Context, b *batch, field field, texts []s
 // enter marks the batch's lease as writing, unless the index is paused. Both are in one document, so of a pause
 // and a rewrite that begin together, one sees the other.
 func (f *Follower) enter(ctx context.Context, b *batch) error {
-	if err := f.checkTasks(ctx, b.index); err != nil {
-		return err
-	}
 	writing := b.lease
 	writing.Writing = true
 	_, err := b.ledger.update(ctx, func(c *checkpoint) error {
@@ -160,6 +157,9 @@ func (f *Follower) rewrite(ctx context.Context, b *batch) error {
 	}
 	w := writer{reader: b.reader, canPipe: canPipe}
 	if w.target, err = f.confirm(ctx, b.target); err != nil {
+		return err
+	}
+	if err := f.checkTasks(ctx, b.index); err != nil {
 		return err
 	}
 	documents, err := b.reread(ctx, b.suspects)

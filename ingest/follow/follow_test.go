@@ -355,3 +355,20 @@ func TestMissingModelIsNamed(t *testing.T) {
 		t.Fatalf("blocked = %q", blocked)
 	}
 }
+
+func TestBackfillEndsOnABusyIndexThatIsCurrent(t *testing.T) {
+	x := onOpenSearch(t)
+	x.prepare(`,"refresh_interval":"100ms"`, 20)
+	source := fmt.Sprintf(`{"text":"heart","splade":%s}`, x.storedMap("heart"))
+	x.setTap(func(_ http.ResponseWriter, r *http.Request, _ []byte) bool {
+		if strings.Contains(r.URL.Path, "/_stats") { // every poll finds news
+			x.do(http.MethodPost, "/_doc", source)
+		}
+		return false
+	})
+	x.backfill()
+	x.tap.Store(nil)
+	if report := x.status(); !report.Complete() {
+		t.Fatalf("status = %+v", report)
+	}
+}

@@ -118,6 +118,7 @@ func (l *loop) poll(parent context.Context) (finished bool, err error) {
 	l.pollAt = start.Add(max(pollInterval, time.Duration(shards)*pollPerShard))
 	// Each tracker is in one goroutine alone, and the loop waits for them all.
 	_ = inParallel(ctx, trackers, func(ctx context.Context, t *tracker) error {
+		t.rested = t.idle()
 		if err := t.observe(ctx, stats[t.index.UUID]); err != nil || time.Now().Before(t.retryAt) {
 			l.fail(parent, t, err)
 		} else if len(t.shards) > 0 {
@@ -172,7 +173,7 @@ func (l *loop) finished(ctx context.Context, trackers []*tracker) (bool, error) 
 		switch {
 		case t.problem != nil && (lasting(t.problem) || t.failures >= maxFailures):
 			problems = append(problems, fmt.Errorf("index %q: %w", t.index.Name, t.problem))
-		case !t.idle() || !t.complete():
+		case !t.rested || !t.complete() || !t.clean && time.Since(t.refreshedAt) < time.Second:
 			finished = false
 		case !t.clean:
 			err := t.refresh(ctx)
@@ -256,6 +257,9 @@ func (l *loop) fail(ctx context.Context, t *tracker, err error) {
 		return
 	case overloaded(cluster.StatusOf(err)):
 		t.batchSize = max(l.f.smallestBatch(), t.batchSize/2)
+	}
+	if time.Since(t.retryAt) > time.Minute {
+		t.failures = 0
 	}
 	if time.Now().After(t.retryAt) { // batches that fail together count once
 		t.failures++

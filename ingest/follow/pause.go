@@ -34,9 +34,14 @@ func (f *Follower) Pause(ctx context.Context, expression string) (resume func(),
 		mu.Lock()
 		defer mu.Unlock()
 		resumes = append(resumes, resumeOne)
-		if err != nil {
-			return fmt.Errorf("pause the follower on %q: %w", index.Name, err)
+		if err == nil {
+			return nil
 		}
+		if err = fmt.Errorf("pause the follower on %q: %w", index.Name, err); !lasting(err) {
+			return err
+		}
+		// Trying again would not help, and the followers still see the request as a task.
+		f.warn("pause", "a request goes on without a pause", err)
 		return nil
 	})
 	if err != nil {

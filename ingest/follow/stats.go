@@ -22,7 +22,7 @@ type shardStats struct {
 	refreshes int64
 }
 
-const statsQuery = "/_stats/refresh?level=shards&filter_path=indices.*.uuid,indices.*.shards.*.routing,indices.*.shards.*.seq_no," +
+const statsQuery = "/_stats/refresh?level=shards&ignore_unavailable=true&filter_path=indices.*.uuid,indices.*.shards.*.routing,indices.*.shards.*.seq_no," +
 	"indices.*.shards.*.refresh.external_total,indices.*.shards.*.commit.user_data.history_uuid"
 
 type statsReply struct {

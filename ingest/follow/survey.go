@@ -211,8 +211,8 @@ func (s surveyor) explain(ctx context.Context, index *catalog.Index, c *checkpoi
 		return problem
 	case problem != nil:
 		report.Blocked = problem.Error()
-	case !report.Complete() && report.Followers == 0:
-		report.Blocked = c.Problem
+	case !report.Complete() && report.Followers == 0 && c.Problem != "":
+		report.Blocked = "the last follower to try said: " + c.Problem
 	}
 	return nil
 }

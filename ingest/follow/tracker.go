@@ -34,7 +34,9 @@ type tracker struct {
 	failures int
 	retryAt  time.Time
 
-	savedAt, reviewedAt, retriedAt, weighedAt time.Time
+	savedAt, reviewedAt, retriedAt, weighedAt, refreshedAt time.Time
+	// rested means that all was dealt with before the last poll. After a poll, a busy index always has news.
+	rested bool
 	// clean means that nothing has needed work since we last refreshed the index.
 	clean bool
 }

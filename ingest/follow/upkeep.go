@@ -24,15 +24,12 @@ func (t *tracker) upkeep(ctx context.Context) error {
 			return err
 		}
 	}
-	waiting := false
+	waiting, retry := false, time.Since(t.retriedAt) > retryInterval
 	for _, s := range t.shards {
-		waiting = waiting || len(s.leased) > 0
-		if time.Since(t.retriedAt) > retryInterval {
+		if waiting = waiting || len(s.leased) > 0; retry {
 			s.reopen(s.rejected)
+			t.retriedAt = time.Now()
 		}
-	}
-	if time.Since(t.retriedAt) > retryInterval {
-		t.retriedAt = time.Now()
 	}
 	var err error
 	if waiting {
@@ -80,6 +77,7 @@ func (t *tracker) refresh(ctx context.Context) error {
 	if err := refresh(ctx, t.f.client, t.index.Name); err != nil {
 		return err
 	}
+	t.refreshedAt = time.Now()
 	for _, s := range t.shards {
 		s.assure(s.stats.global)
 		s.nextView()
@@ -174,7 +172,7 @@ func (t *tracker) switchField(ctx context.Context) error {
 
 // showOwnWrites refreshes an index that does not refresh itself, once nothing else is left to do.
 func (t *tracker) showOwnWrites(ctx context.Context) error {
-	if t.index.Settings["index.refresh_interval"] == "-1" && t.idle() {
+	if t.index.Settings["index.refresh_interval"] == "-1" && t.rested {
 		return t.refreshIfAllowed(ctx)
 	}
 	return nil
