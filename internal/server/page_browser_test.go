@@ -160,7 +160,7 @@ func TestPageShowsOnlyWhatTheVisitorCanRead(t *testing.T) {
 		engine.Do(t, "PUT", path, part[1])
 		t.Cleanup(func() { engine.Do(t, "DELETE", path, nil) })
 	}
-	sidecar := engine.Serve(t, "SPLADECAR_FOLLOW=false")
+	sidecar := engine.Serve(t)
 
 	for _, route := range []string{"page/search", "page/coverage", "page/dsl"} {
 		_, forbidden := pageCall(t, sidecar, route, map[string]string{"index": closed, "text": "shark"}, name, password)

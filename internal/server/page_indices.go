@@ -27,8 +27,7 @@ type pageRequest struct {
 
 // A pageIndex is a name that the page can search: an enabled index or data stream, or an alias of one.
 type pageIndex struct {
-	Name  string `json:"name"`
-	Model string `json:"model"`
+	Name string `json:"name"`
 
 	aliases []string
 	from    []string
@@ -41,7 +40,7 @@ func (s *Server) pageTargets(ctx context.Context) ([]pageIndex, error) {
 	for _, index := range slices.DeleteFunc(slices.Clone(enabled), func(i *catalog.Index) bool { return i.Spec == nil }) {
 		field := index.Spec.ActiveField()
 		targets = append(targets, pageIndex{
-			Name: cmp.Or(index.DataStream, index.Name), Model: field.Model, aliases: slices.Sorted(maps.Keys(index.Aliases)), from: field.From,
+			Name: cmp.Or(index.DataStream, index.Name), aliases: slices.Sorted(maps.Keys(index.Aliases)), from: field.From,
 		})
 	}
 	return distinctNames(targets), err

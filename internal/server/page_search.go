@@ -44,7 +44,7 @@ func (s *Server) pageSearch(r *http.Request, request pageRequest) (any, error) {
 	for i, hit := range results.Hits {
 		hits[i] = newPageHit(hit, target.from)
 	}
-	return map[string]any{"took_ms": results.TookMillis, "hits": hits, "terms": results.Terms, "warnings": results.Warnings}, nil
+	return map[string]any{"hits": hits, "terms": results.Terms, "warnings": results.Warnings}, nil
 }
 
 // newPageHit takes the first of several source fields for the title, or else a field called title.

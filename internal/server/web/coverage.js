@@ -12,7 +12,7 @@ let running = new AbortController();
 export async function showCoverage(indices) {
   running.abort();
   const { signal } = (running = new AbortController());
-  let watched = indices.map(({ name, model }) => ({ name, row: element("tr", element("td", name, element("div.faint", model))) }));
+  let watched = indices.map(({ name }) => ({ name, row: element("tr", element("td", name)) }));
   $("#indices tbody").replaceChildren(...watched.map(({ row }) => row));
   $("#indices").hidden = indices.length === 0;
   while (watched.length > 0 && !signal.aborted) {

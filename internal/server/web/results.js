@@ -42,12 +42,12 @@ function showTerms(terms) {
   rest.replaceChildren(...rows.slice(shownTerms));
   section.querySelector("summary").textContent = `${rows.length - shownTerms} more`;
   section.querySelector("details").hidden = rows.length <= shownTerms;
+  section.querySelector("p").hidden = terms.some(({ added }) => added);
   section.hidden = rows.length === 0;
 }
 
 function column({ mode, name, about }, reply, asked, byKeyword) {
-  const took = reply.error ? "" : `, ${reply.took_ms} ms`;
-  const section = element("section.card", element("div.heading", element("h2", name), element("span.faint", about + took)));
+  const section = element("section.card", element("div.heading", element("h2", name), element("span.faint", about)));
   section.id = mode;
   if (reply.error) {
     section.append(element("p.bad", reply.error.message));
