@@ -15,8 +15,9 @@ import (
 	"spladecar/internal/parity/snapshot"
 )
 
-// looseUlps is how many steps of a float32 a score may be off where Lucene's grouping of sums is not fixed.
-const looseUlps = 4
+// looseUlps is how many steps of a float32 a score may be off where Lucene's order of operations is not fixed.
+// It is four parts in a million at most. BM25's subtraction can turn one step in a boost into several.
+const looseUlps = 32
 
 // search runs the trials on the engine and models each.
 func (r *run) search(ctx context.Context) error {

@@ -49,7 +49,7 @@ func (p *parser) parseMultiMatch(o *options) (node, error) {
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, boost(part, boosts[path]))
+		parts = append(parts, p.boost(part, boosts[path]))
 	}
 	return p.disMax(parts, o.number("tie_breaker", tie)), nil
 }

@@ -16,7 +16,7 @@ import (
 // A Query is a modelled search.
 type Query struct {
 	root node
-	// Loose is true where Lucene's releases, or even its segments, group the sums in different ways.
+	// Loose is true where Lucene's releases, or even its segments, group sums and boosts in different ways.
 	// A score may then differ in its last bits with no fault anywhere.
 	Loose bool
 }
@@ -65,6 +65,8 @@ func (d disMax) String() string { return fmt.Sprintf("dis_max(%s %g)", names(d.p
 type boosted struct {
 	inner  node
 	factor float32
+	// product is true if factor stands for two boosts.
+	product bool
 }
 
 func (b boosted) String() string { return fmt.Sprintf("%s^%g", b.inner, b.factor) }

@@ -66,7 +66,7 @@ func (p *parser) parse(dsl jsontext.Value) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return boost(n, o.number("boost", 1)), o.finish()
+	return p.boost(n, o.number("boost", 1)), o.finish()
 }
 
 // parseFilter leaves to the engine a filter that is not modelled: it decides matches, never a score.
@@ -108,7 +108,7 @@ func (p *parser) parseBool(o *options) (node, error) {
 		if len(b.mustNot) == 0 {
 			return everything{}, nil
 		}
-		b.filter = []node{everything{}}
+		b.filter, b.minShould = []node{everything{}}, 0 // the engines build a purely negative query anew
 	}
 	return p.boolean(b), nil
 }

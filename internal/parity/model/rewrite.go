@@ -5,17 +5,19 @@ import "slices"
 // The constructors in this file simplify a tree as Lucene's Query.rewrite does. That decides which
 // boosts are merged and which sums are rounded together, and so the last bit of a score.
 
-func boost(n node, factor float32) node {
-	switch inner := n.(type) {
-	case nothing:
-		return n
-	case boosted:
-		n, factor = inner.inner, factor*inner.factor
-	}
-	if factor == 1 {
+func (p *parser) boost(n node, factor float32) node {
+	if factor == 1 || isNothing(n) {
 		return n
 	}
-	return boosted{n, factor}
+	inner, twice := n.(boosted)
+	if !twice {
+		return boosted{inner: n, factor: factor}
+	}
+	p.loose = p.loose || inner.product // three boosts are multiplied in the order in which the rewriting reaches them
+	if factor *= inner.factor; factor == 1 {
+		return inner.inner
+	}
+	return boosted{inner: inner.inner, factor: factor, product: true}
 }
 
 func isNothing(n node) bool { return n == node(nothing{}) }
@@ -43,11 +45,11 @@ func (p *parser) boolean(b boolean) node {
 	if slices.ContainsFunc(required, isNothing) || b.minShould > len(b.should) || len(required)+len(b.should) == 0 {
 		return nothing{}
 	}
-	b.must = merged(b.must)
+	b.must = p.merged(b.must)
 	if b.minShould <= 1 {
-		b.should = merged(flattened(merged(b.should)))
+		b.should = p.merged(flattened(p.merged(b.should)))
 	}
-	p.loose = p.loose || b.groupsLoosely()
+	p.loose = p.groupsLoosely(b) || p.loose
 	if scored := slices.Concat(b.must, b.should); len(scored) == 1 && len(b.filter)+len(b.mustNot) == 0 {
 		return scored[0]
 	}
@@ -55,25 +57,24 @@ func (p *parser) boolean(b boolean) node {
 }
 
 // merged turns equal clauses into one, with the sum of their boosts.
-func merged(clauses []node) []node {
+func (p *parser) merged(clauses []node) []node {
 	var distinct []node
-	var factors []float64
+	var sums []float64
 	place := make(map[string]int, len(clauses))
 	for _, clause := range clauses {
-		factor := 1.0
+		bare, factor := clause, 1.0
 		if b, ok := clause.(boosted); ok {
-			clause, factor = b.inner, float64(b.factor)
+			bare, factor = b.inner, float64(b.factor)
 		}
-		name := clause.String()
-		if i, seen := place[name]; seen {
-			factors[i] += factor
+		name := bare.String()
+		i, seen := place[name]
+		if !seen {
+			place[name], distinct, sums = len(distinct), append(distinct, clause), append(sums, factor)
 			continue
 		}
-		place[name] = len(distinct)
-		distinct, factors = append(distinct, clause), append(factors, factor)
-	}
-	for i, clause := range distinct {
-		distinct[i] = boost(clause, float32(factors[i]))
+		sums[i] += factor
+		distinct[i] = p.boost(bare, float32(sums[i]))
+		p.loose = p.loose || sums[i] != float64(float32(sums[i])) // where it is rounded depends on the rewriting too
 	}
 	return distinct
 }
@@ -96,7 +97,7 @@ func (b boolean) isDisjunction() bool {
 }
 
 // groupsLoosely is true where Lucene may turn optional clauses into required ones, or lift an inner conjunction.
-func (b boolean) groupsLoosely() bool {
+func (p *parser) groupsLoosely(b boolean) bool {
 	isConjunction := func(n node) bool {
 		inner, ok := n.(boolean)
 		return ok && !inner.isDisjunction()
@@ -105,7 +106,7 @@ func (b boolean) groupsLoosely() bool {
 		return slices.ContainsFunc(b.filter, func(filter node) bool { return filter.String() == n.String() })
 	}
 	return b.minShould > 0 && len(b.must) > 0 ||
-		b.minShould > 1 && (len(merged(b.should)) < len(b.should) || slices.ContainsFunc(b.should, isConjunction)) ||
+		b.minShould > 1 && (len(p.merged(b.should)) < len(b.should) || slices.ContainsFunc(b.should, isConjunction)) ||
 		len(b.must)+len(b.should) > 1 && slices.ContainsFunc(b.must, isConjunction) ||
 		slices.ContainsFunc(b.should, isFilter)
 }
