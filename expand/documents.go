@@ -57,7 +57,6 @@ type documents struct {
 type flight struct {
 	places  []int // where in the call the text stands
 	windows int
-	cut     bool
 }
 
 func (d *documents) hasRoom() bool {
@@ -107,11 +106,14 @@ func (d *documents) prepare(i int) *job {
 		return nil
 	}
 	windows, cut := d.split(d.recipe, d.texts[i])
+	if cut {
+		d.reportCut(d.recipe, len(d.texts[i]))
+	}
 	if len(windows) == 0 {
 		d.vectors[i] = Vector{}
 		return nil
 	}
-	d.flights[key] = &flight{places: []int{i}, windows: len(windows), cut: cut}
+	d.flights[key] = &flight{places: []int{i}, windows: len(windows)}
 	d.windows += len(windows)
 	return &job{key: key, waiting: windows}
 }
@@ -125,9 +127,6 @@ func (d *documents) collect(j *job) error {
 	d.windows -= f.windows
 	v := slices.Clone(d.vector(d.recipe, j.logits).Prune(d.recipe.Prune)) // the copy lets the pruned terms go
 	d.inferred(j.key, v, f.windows)
-	if f.cut {
-		d.reportCut(d.recipe, len(d.texts[f.places[0]]))
-	}
 	for _, i := range f.places {
 		d.vectors[i] = v
 	}

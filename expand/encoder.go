@@ -91,8 +91,9 @@ func (e *Encoder) split(r Recipe, text string) (windows [][]int32, cut bool) {
 	if strings.TrimSpace(text) == "" {
 		return nil, false
 	}
-	ids := e.parts.Tokenizer.Tokenize(text, r.capacity())
-	return r.windows(ids[:min(len(ids), r.capacity())], e.parts.First, e.parts.Last), len(ids) > r.capacity()
+	read := text[:min(len(text), r.capacity()*bytesPerToken)]
+	ids := e.parts.Tokenizer.Tokenize(read, r.capacity())
+	return r.windows(ids[:min(len(ids), r.capacity())], e.parts.First, e.parts.Last), len(ids) > r.capacity() || len(read) < len(text)
 }
 
 // vector merges windows by maximum, and then scales the weights down to the length of the longest window's vector.

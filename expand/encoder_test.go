@@ -165,6 +165,9 @@ func TestWindowsOverlapAndTheCutIsCounted(t *testing.T) {
 	if got := tokens(encode(t, e, r, "2 3 4 5 6 7")[0]); got != "6 5 4 3 2" || e.Stats() != (Stats{Texts: 2, Windows: 4, Cut: 1}) {
 		t.Errorf("a longer text gave %q, %+v", got, e.Stats())
 	}
+	if got := tokens(encode(t, e, r, "2"+strings.Repeat(" ", 400)+"3")[0]); got != "2" || e.Stats().Cut != 2 {
+		t.Errorf("a text of padding gave %q, %+v", got, e.Stats())
+	}
 	if _, err := e.Query(t.Context(), strings.Repeat("2 ", 18)); !errors.Is(err, ErrLongQuery) {
 		t.Errorf("a long query gave %v", err)
 	}

@@ -3,6 +3,8 @@ package expand
 const (
 	framing     = 2       // special tokens around a window
 	mostWindows = 1 << 16 // the largest MaxWindows that a recipe may ask for
+	// bytesPerToken bounds the reading of a text that is nearly all padding, or one endless word. Prose has about 5.
+	bytesPerToken = 64
 )
 
 // capacity returns how many of a text's tokens fit in the recipe's windows.

@@ -102,7 +102,7 @@ func (p *preparer) windows(texts []string) [][]int32 {
 func (p *preparer) writeTables(sample []float32) error {
 	w := p.weights
 	bias, err := w.Decoder.Bias.Floats()
-	if err = cmp.Or(err, writeTable(p.path(decoderFile), w.Decoder.Weight)); err == nil && !w.Config.Tied {
+	if err = cmp.Or(err, writeTable(p.path(decoderFile), w.Decoder.Weight)); err == nil && !w.Tied() {
 		err = writeTable(p.path(wordsFile), w.Words)
 	}
 	var files mappedFiles
@@ -129,14 +129,13 @@ func (p *preparer) embed(window []int32) ([]float32, error) {
 
 // writeTable writes a matrix as float32, a few rows at a time.
 func writeTable(path string, t checkpoint.Tensor) error {
-	const chunk = 1024
 	f, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	for from := 0; from < t.Shape[0] && err == nil; from += chunk {
+	for from := 0; from < t.Shape[0] && err == nil; from += checkpoint.ChunkRows {
 		var rows []float32
-		if rows, err = t.Rows(from, min(from+chunk, t.Shape[0])); err == nil {
+		if rows, err = t.Rows(from, min(from+checkpoint.ChunkRows, t.Shape[0])); err == nil {
 			_, err = f.Write(graph.Bytes(rows))
 		}
 	}

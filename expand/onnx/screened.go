@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -98,7 +99,8 @@ type tables struct {
 func openTables(dir string, c checkpoint.Config) (*tables, error) {
 	t := &tables{width: c.Hidden}
 	decoder := t.files.floats(filepath.Join(dir, decoderFile))
-	if t.words = decoder; !c.Tied {
+	t.words = decoder
+	if _, err := os.Stat(filepath.Join(dir, wordsFile)); !errors.Is(err, os.ErrNotExist) {
 		t.words = t.files.floats(filepath.Join(dir, wordsFile))
 	}
 	screen := t.files.bytes(filepath.Join(dir, screenFile))

@@ -6,8 +6,6 @@ package checkpoint
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -100,22 +98,6 @@ func read(files source, name string) (*Checkpoint, error) {
 	c.Licence = readLicence(files)
 	c.Hash, err = c.hash()
 	return &c, err
-}
-
-// hash is stored in users' indices, so what goes into it must not change.
-func (c *Checkpoint) hash() (string, error) {
-	f, err := os.Open(c.weightsPath)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = f.Close() }()
-	h := sha256.New()
-	if _, err := io.Copy(h, f); err != nil {
-		return "", err
-	}
-	h.Write(c.Tokenizer.digest)
-	h.Write(fmt.Appendf(nil, "%s\n%d\n%d\n%s\n%g\n", c.Config.Family, c.Config.Layers, c.Config.Heads, c.Config.Activation, c.Config.Epsilon))
-	return hex.EncodeToString(h.Sum(nil)[:8]), nil
 }
 
 func (files source) bytes(name string) ([]byte, error) {

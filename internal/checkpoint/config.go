@@ -18,8 +18,7 @@ type Config struct {
 	Activation, HeadActivation string
 	Epsilon                    float32
 
-	// Tied says that the decoder is the table of word embeddings.
-	Tied bool
+	tied bool
 }
 
 // The activations between a model's layers.
@@ -72,7 +71,7 @@ func readConfig(files source) (Config, error) {
 		Layers: cmp.Or(f.DistilLayers, f.Layers), Heads: cmp.Or(f.DistilHeads, f.Heads),
 		Hidden: cmp.Or(f.DistilHidden, f.Hidden), Inner: cmp.Or(f.DistilInner, f.Inner),
 		Activation: activations[f.activation()], HeadActivation: activations[f.activation()],
-		Epsilon: cmp.Or(f.Epsilon, 1e-12), Tied: f.Tied == nil || *f.Tied,
+		Epsilon: cmp.Or(f.Epsilon, 1e-12), tied: f.Tied == nil || *f.Tied,
 	}
 	if families[c.Family].prefix == "roberta." {
 		// RoBERTa counts positions from after its padding id, and its head ignores hidden_act.

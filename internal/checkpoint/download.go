@@ -76,8 +76,15 @@ func (m *meter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// writeAtomically makes the file appear only once write has succeeded.
-func writeAtomically(path string, write func(io.Writer) error) error {
+func writeAtomically(path string, data []byte) error {
+	return streamAtomically(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// streamAtomically makes the file appear only once write has succeeded.
+func streamAtomically(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return fmt.Errorf("%w: set HF_HOME to a folder that can be written", err)
 	}

@@ -84,10 +84,7 @@ func (r *repository) resolve(ctx context.Context, revision string) (string, erro
 	if !commitHash.MatchString(file.commit) {
 		return "", errors.New("the hub named no commit: check HF_ENDPOINT")
 	}
-	return file.commit, writeAtomically(ref, func(w io.Writer) error {
-		_, err := io.WriteString(w, file.commit)
-		return err
-	})
+	return file.commit, writeAtomically(ref, []byte(file.commit))
 }
 
 // path downloads a file unless the cache has it, or knows that the commit lacks it.
@@ -97,20 +94,26 @@ func (r *repository) path(ctx context.Context, name string) (string, error) {
 	}
 	path := filepath.Join(r.dir, "snapshots", r.commit, name)
 	absent := filepath.Join(r.dir, ".no_exist", r.commit, name)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || r.offline {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return path, err
 	}
 	if _, err := os.Stat(absent); err == nil {
 		return "", fs.ErrNotExist
 	}
+	if r.offline && name == "modules.json" { // to guess that there is none could give the model the wrong activation
+		return "", fmt.Errorf("HF_HUB_OFFLINE is set and the cache does not say whether it has a %s: start once online, or name the folder %s", name, filepath.Dir(path))
+	}
+	if r.offline {
+		return "", fs.ErrNotExist
+	}
 	file, err := r.describe(ctx, r.commit, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		_ = writeAtomically(absent, func(io.Writer) error { return nil }) // without the mark, the next start asks again
+		_ = writeAtomically(absent, nil) // without the mark, the next start asks again
 	}
 	if err != nil {
 		return "", err
 	}
-	if err := writeAtomically(path, func(w io.Writer) error { return r.download(ctx, w, name, file) }); err != nil {
+	if err := streamAtomically(path, func(w io.Writer) error { return r.download(ctx, w, name, file) }); err != nil {
 		return "", fmt.Errorf("download %s: %w", name, err)
 	}
 	return path, nil

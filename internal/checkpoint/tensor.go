@@ -25,6 +25,9 @@ type Tensor struct {
 	read func(values []float32, start int) error
 }
 
+// ChunkRows is how many rows of a large table to read at a time.
+const ChunkRows = 1024
+
 // Width returns the number of values in a row.
 func (t Tensor) Width() int { return elements(t.Shape[1:]) }
 

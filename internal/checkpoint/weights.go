@@ -109,10 +109,24 @@ func (f *finder) weights() *Weights {
 		f.err = fmt.Errorf("has more than the %d layers of config.json", c.Layers)
 	}
 	w.Decoder = Affine{w.Words, f.tensor([]int{c.Vocabulary}, f.decoder+".bias", f.decoderBias)}
-	if !c.Tied {
+	if !c.tied || f.err == nil && f.has(f.decoder+".weight") && !sameValues(w.Words, f.tensors[f.decoder+".weight"]) {
 		w.Decoder.Weight = f.tensor([]int{c.Vocabulary, c.Hidden}, f.decoder+".weight")
 	}
 	return w
+}
+
+// Tied reports whether the decoder is the table of word embeddings.
+func (w *Weights) Tied() bool { return w.Decoder.Weight.Name == w.Words.Name }
+
+// sameValues tells a saved copy of tied weights from a decoder that was trained apart, whatever config.json says.
+func sameValues(a, b Tensor) bool {
+	same := slices.Equal(a.Shape, b.Shape)
+	for from := 0; from < a.Shape[0] && same; from += ChunkRows {
+		x, errX := a.Rows(from, min(from+ChunkRows, a.Shape[0]))
+		y, errY := b.Rows(from, min(from+ChunkRows, a.Shape[0]))
+		same = errX == nil && errY == nil && slices.Equal(x, y) // a fault shows again when the tensor is used
+	}
+	return same
 }
 
 func (f *finder) has(name string) bool {
