@@ -170,6 +170,8 @@ func readStale(ctx context.Context, r reader, open spans) (stale int64, err erro
 				return 0, err
 			}
 			for _, d := range documents {
+				// The filter has shown it, and under document-level security hits carry no labels.
+				d.Labels = append(d.Labels, r.fields[0].label())
 				if v, err := r.judge(d); err != nil || !v.fine() {
 					stale++
 				}

@@ -111,8 +111,10 @@ const scopeLabel = "_spladecar_where"
 func (f field) label() string { return "_spladecar_field_" + f.name }
 
 // labels are named queries, by which each hit tells what only the index knows about it.
-func (t *target) labels() []any {
-	labels := []any{object{"bool": object{"filter": t.scope(), "_name": scopeLabel}}}
+func (t *target) labels() (labels []any) {
+	if t.where != nil {
+		labels = append(labels, object{"bool": object{"filter": t.where, "_name": scopeLabel}})
+	}
 	for _, f := range t.fields {
 		labels = append(labels, object{"bool": object{"filter": f.stampQueries(), "_name": f.label()}})
 	}
@@ -149,7 +151,7 @@ func (t *target) judge(d *document) (verdict, error) {
 	}
 	for i, f := range t.fields {
 		stored, err := mappings.ReadMap(source.Get(f.name))
-		if !slices.Contains(d.Labels, scopeLabel) {
+		if t.where != nil && !slices.Contains(d.Labels, scopeLabel) {
 			if err != nil || !stored.Empty() {
 				v.unwanted = append(v.unwanted, f.name)
 			}
