@@ -104,5 +104,5 @@ func limitMemory(working int64) {
 	debug.FreeOSMemory()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	debug.SetMemoryLimit(int64(stats.HeapAlloc) + working + 256<<20)
+	debug.SetMemoryLimit(int64(stats.HeapAlloc) + working + 160<<20)
 }

@@ -5,6 +5,7 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -55,19 +56,36 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request) (*body, error)
 		return b, err
 	}
 	_ = source.control.SetReadDeadline(time.Time{}) // else it would end the request while the engine works
-	decoder, err := decompress(r.Header.Get("Content-Encoding"), b.raw)
-	if err != nil {
-		return b, nil
-	}
-	if b.plain = b.raw; decoder != nil {
-		if b.plain, err = b.fill(decoder, -1); cluster.StatusOf(err) != 0 {
-			return b, err
-		}
+	if b.plain, err = b.decode(r.Header.Get("Content-Encoding")); cluster.StatusOf(err) != 0 {
+		return b, err
 	}
 	return b, nil
 }
 
-// fill reads source to its end. Memory is claimed as data arrives, so an announced length alone costs little.
+func (b *body) decode(encoding string) ([]byte, error) {
+	decoder, err := decompress(encoding, b.raw)
+	if err != nil {
+		return nil, err
+	}
+	if decoder == nil {
+		return b.raw, nil
+	}
+	length, limit := int64(-1), b.server.options.MaxBody
+	if _, isGzip := decoder.(*gzip.Reader); isGzip {
+		length = int64(binary.LittleEndian.Uint32(b.raw[len(b.raw)-4:])) // its last four bytes tell its size
+	}
+	if length > limit {
+		// Too large or broken, and counting tells which without holding any of it.
+		if n, _ := io.CopyN(io.Discard, decoder, limit+1); n > limit {
+			return nil, b.server.tooLarge()
+		}
+		return nil, gzip.ErrChecksum
+	}
+	return b.fill(decoder, length)
+}
+
+// fill reads source to its end. Memory is claimed as data arrives, so an announced length alone costs little,
+// and it may be wrong or -1.
 func (b *body) fill(source io.Reader, length int64) ([]byte, error) {
 	limit := b.server.options.MaxBody
 	var data []byte
@@ -77,7 +95,7 @@ func (b *body) fill(source io.Reader, length int64) ([]byte, error) {
 				return nil, b.server.tooLarge()
 			}
 			size := min(max(2*int64(len(data)), 16<<10), limit+1)
-			if length >= 0 {
+			if length >= int64(len(data)) {
 				if size = length + 1; data == nil {
 					size = min(size, smallBody)
 				}

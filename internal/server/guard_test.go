@@ -25,6 +25,9 @@ func TestBodyLimits(t *testing.T) {
 	want(200, string(compress([]byte(exact))), "Content-Encoding", "gzip")
 	r.wantNoWeights(r.index, "1") // there was no room for them
 	want(413, string(compress([]byte(exact+"\n"))), "Content-Encoding", "gzip")
+	// The size at the end of a gzip stream is only that of its last member.
+	want(413, string(compress([]byte(exact)))+string(compress([]byte("\n"))), "Content-Encoding", "gzip")
+	want(200, string(compress([]byte(document(300<<10))))+string(compress([]byte("\n"))), "Content-Encoding", "gzip")
 
 	r.server.inFlight.Add(1 << 20)
 	want(429, document(600<<10))
