@@ -36,13 +36,12 @@ type batch struct {
 	bytes    int
 	lease    lease
 	ledger   *ledger
-	live     bool
-	borrow   bool
+	// live means that the page holds a shard's latest changes, and no backlog.
+	live bool
 
 	// weights holds each field's stored map, by text.
 	weights  []map[string]weights
 	encoding time.Duration
-	borrowed int
 	rewrites []*rewrite
 	rejected []Rejection
 	err      error
@@ -57,7 +56,7 @@ type weights struct {
 func (f *Follower) work(ctx context.Context, b *batch) (err error) {
 	defer b.ledger.keep(ctx, b.lease.ID)()
 	// Near the top of a shard, a search may not show yet that another process has done the work.
-	if b.numbers[0] > b.sure || b.live {
+	if b.numbers[0] > b.sure {
 		if b.suspects, err = b.reread(ctx, b.suspects); err != nil {
 			return err
 		}
@@ -110,28 +109,22 @@ func (f *Follower) encode(ctx context.Context, b *batch) (needed bool, err error
 
 // vectors takes what it can from the index's predecessor, and the rest from the model.
 func (f *Follower) vectors(ctx context.Context, b *batch, field field, texts []string) (map[string]expand.Vector, error) {
-	vectors := map[string]expand.Vector{}
-	if b.borrow && len(texts) > 0 {
-		enabled, _ := f.catalog.Enabled(ctx) // without it there is only no one to borrow from
-		if lender, ok := predecessor(enabled, b.index, field); ok {
-			lender.client = f.client
-			vectors = lender.lend(ctx, texts)
-			asked := len(texts)
-			texts = slices.DeleteFunc(texts, func(text string) bool { return vectors[text] != nil })
-			b.borrowed += asked - len(texts)
-		}
-	}
+	vectors := f.borrow(ctx, b.index, field, texts)
+	texts = slices.DeleteFunc(texts, func(text string) bool { return vectors[text] != nil })
 	encoder, err := f.encoders.For(field.spec.Recipe)
 	if err != nil {
 		return nil, err
 	}
 	encoded, err := encoder.Documents(ctx, field.spec.Recipe, texts)
+	if err != nil {
+		return nil, err
+	}
 	for i, text := range texts {
 		vectors[text] = encoded[i]
 	}
 	f.metrics.reused.Add(float64(len(vectors) - len(texts)))
 	f.metrics.encoded.Add(float64(len(texts)))
-	return vectors, err
+	return vectors, nil
 }
 
 // enter marks the batch's lease as writing, unless the index is paused. Both are in one document, so of a pause

@@ -96,10 +96,10 @@ func checkView(ctx context.Context, client *cluster.Client, index *catalog.Index
 	switch {
 	case refusal == nil:
 		return err
-	case refusal.Type == "document_missing_exception" || writeBlock(index) != nil || refusal.Type == "cluster_block_exception":
-		return nil // under a block nothing can be rewritten, and each rewrite is checked anew
 	case refusal.Type == "security_exception":
 		return blocked("our credentials are under field- or document-level security, or may not update, so a rewrite could drop hidden fields: %s", refusal.Reason)
+	case refusal.Type == "document_missing_exception" || refusal.Type == "cluster_block_exception" || writeBlock(index) != nil:
+		return nil // under a block nothing can be rewritten, and each rewrite is checked anew
 	}
 	return fmt.Errorf("probe for field-level security: %w", err)
 }

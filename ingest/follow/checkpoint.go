@@ -19,6 +19,7 @@ const (
 	maxSpans = 64
 	// maxRejections bounds the rejections that are kept for status. All of them are logged.
 	maxRejections = 50
+	maxAliases    = 16
 	// maxSeqNo is far above any sequence number, and far enough below the largest int64 for arithmetic.
 	maxSeqNo = 1 << 61
 )
@@ -33,6 +34,8 @@ type checkpoint struct {
 	Leases   []lease     `json:"leases"`
 	Pauses   []lease     `json:"pauses"`
 	Rejected []Rejection `json:"rejected"`
+	// Aliases are those that the index has had, by which its successor knows it.
+	Aliases []string `json:"aliases,omitempty"`
 	// Problem is why a follower last gave up on the index, until one succeeds.
 	Problem string `json:"problem,omitempty"`
 }
@@ -149,6 +152,12 @@ func (c *checkpoint) reject(rejections []Rejection) {
 		c.Rejected = append(slices.DeleteFunc(c.Rejected, func(old Rejection) bool { return old.ID == r.ID && old.Shard == r.Shard }), r)
 	}
 	c.Rejected = c.Rejected[max(0, len(c.Rejected)-maxRejections):]
+}
+
+func (c *checkpoint) remember(aliases []string) {
+	earlier := slices.DeleteFunc(c.Aliases, func(alias string) bool { return slices.Contains(aliases, alias) })
+	c.Aliases = slices.Concat(aliases, earlier)
+	c.Aliases = c.Aliases[:min(len(c.Aliases), maxAliases)]
 }
 
 // hold returns leases with l in it, for leaseTime from now.

@@ -62,7 +62,7 @@ const formatOne = `{"format":1,"kind":"checkpoint","index":"notes",` +
 	`"progress":[{"field":"splade@51504c36354a35ba","shard":1,"history":"h1","done":[{"from":0,"to":41},{"from":43,"to":99}]}],` +
 	`"leases":[{"id":"a","owner":"p1","until":1800000009000,"shard":1,"spans":[{"from":100,"to":120}],"writing":true}],` +
 	`"pauses":[{"id":"b","owner":"p2","until":1800000001000}],` +
-	`"rejected":[{"id":"7","reason":"mapper_parsing_exception, HTTP 400","shard":1,"seq_no":42}],"problem":"none"}`
+	`"rejected":[{"id":"7","reason":"mapper_parsing_exception, HTTP 400","shard":1,"seq_no":42}],"aliases":["live"],"problem":"none"}`
 
 func TestFormatOne(t *testing.T) {
 	c, err := parseCheckpoint([]byte(formatOne))

@@ -249,8 +249,8 @@ func TestByQueryTaskAroundTheProxyIsWaitedFor(t *testing.T) {
 func TestRebuiltIndexBorrowsUnchangedTexts(t *testing.T) {
 	const documents = 500
 	onEachEngine(t, func(x *fixture) {
-		alias := x.index
-		x.index = alias + "-1"
+		alias, blue, green := x.engine.Index(x.T, "live"), x.index+"-blue", x.index+"-green"
+		x.index = blue
 		x.create("", "")
 		x.load(0, documents, sentence)
 		x.do(http.MethodPut, "/_alias/"+alias, nil)
@@ -258,10 +258,10 @@ func TestRebuiltIndexBorrowsUnchangedTexts(t *testing.T) {
 		x.backfill()
 		x.do(http.MethodPost, "/_update/1?refresh=true", `{"doc":{"text":"its stamp now lies"}}`)
 
-		x.index = alias + "-2"
+		x.index = green
 		x.create("", "")
 		x.load(0, documents, func(n int) string { return sentence(n) + map[bool]string{true: " changed"}[n%100 == 0] })
-		x.engine.Do(x.T, http.MethodPost, "/_aliases", fmt.Sprintf(`{"actions":[{"remove":{"index":"%s-1","alias":"%[1]s"}},{"add":{"index":"%[1]s-2","alias":"%[1]s"}}]}`, alias))
+		x.engine.Do(x.T, http.MethodPost, "/_aliases", fmt.Sprintf(`{"actions":[{"remove":{"index":%q,"alias":%q}},{"add":{"index":%q,"alias":%[2]q}}]}`, blue, alias, green))
 		x.index = alias
 		if report := x.status(); report.Complete() || report.Missing != documents {
 			x.Fatalf("before the rule is applied: %+v", report)
@@ -277,6 +277,28 @@ func TestRebuiltIndexBorrowsUnchangedTexts(t *testing.T) {
 			x.wantFresh(d.Source, x.field())
 		}
 	})
+}
+
+func TestOnlyAnAliasMakesAnIndexALender(t *testing.T) {
+	x := onOpenSearch(t)
+	stem := x.index
+	reused := func(name, alias string) float64 {
+		x.index = stem + name
+		x.prepare("", 10)
+		if alias != "" {
+			x.do(http.MethodPut, "/_alias/"+stem+alias, nil)
+		}
+		registry := prometheus.NewRegistry()
+		x.must(x.follower(Options{Registerer: registry}).Backfill(t.Context(), x.index))
+		return metric(t, registry, "spladecar_follower_reused_total")
+	}
+	reused("-shop_1", "-shop")
+	if n := reused("-other_1", ""); n != 0 {
+		t.Errorf("an unrelated index borrowed %v texts", n)
+	}
+	if n := reused("-shop_2", ""); n != 10 {
+		t.Errorf("the index that the alias is about to move to borrowed %v texts", n)
+	}
 }
 
 func TestDataStreamAcrossRollover(t *testing.T) {

@@ -31,7 +31,7 @@ const (
 	pipelineID         = "spladecar-rewrite-1"
 	versionField       = "_spladecar_version"
 	pipelineDefinition = `{"description":"Lets spladecar add weights to a document without changing its _version","version":1,"processors":[
-		{"set":{"field":"_version","value":"{{` + versionField + `}}"}},
+		{"set":{"field":"_version",%s}},
 		{"convert":{"field":"_version","type":"long"}},
 		{"set":{"field":"_version_type","value":"external_gte"}},
 		{"remove":{"field":"` + versionField + `"}}]}`
@@ -75,11 +75,22 @@ func (p *pipeline) doubt() {
 
 var errUnchecked = errors.New("the engine did not make both checks")
 
+// install copies the version as a number. Engines from before copy_from get it through a template, as a string.
+func (p *pipeline) install(ctx context.Context) (err error) {
+	for _, value := range []string{`"copy_from":"` + versionField + `"`, `"value":"{{` + versionField + `}}"`} {
+		_, err = p.catalog.Client().Do(ctx, http.MethodPut, cluster.Path("_ingest", "pipeline", pipelineID), fmt.Sprintf(pipelineDefinition, value))
+		if cluster.StatusOf(err) != http.StatusBadRequest {
+			break
+		}
+	}
+	return err
+}
+
 // probe installs the pipeline and tries it on a document of the state index.
 func (p *pipeline) probe(ctx context.Context) error {
 	client, state := p.catalog.Client(), p.catalog.StateIndex()
 	// An administrator may have installed it for credentials that cannot.
-	_, installErr := client.Do(ctx, http.MethodPut, cluster.Path("_ingest", "pipeline", pipelineID), pipelineDefinition)
+	installErr := p.install(ctx)
 	if installErr != nil && !cluster.Denied(installErr) {
 		return installErr
 	}
@@ -114,7 +125,7 @@ func appendPiped(body []byte, d *document, source []byte) []byte {
 	to := ifUnchanged(d)
 	to.Pipeline = pipelineID
 	members := bytes.TrimSpace(jsonedit.OneLine(source))[1:]
-	line := fmt.Appendf(nil, `{"%s":"%d"`, versionField, d.Version)
+	line := fmt.Appendf(nil, `{"%s":%d`, versionField, d.Version)
 	if bytes.TrimSpace(members)[0] != '}' {
 		line = append(line, ',')
 	}

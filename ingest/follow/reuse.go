@@ -3,8 +3,11 @@ package follow
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
+	"time"
 
 	"spladecar/expand"
 	"spladecar/internal/catalog"
@@ -16,35 +19,74 @@ import (
 const (
 	// reuseClauses stays well below the engines' limit of 1,024 clauses in a query.
 	reuseClauses = 256
-	// After reusePatience batches that found nothing, only one batch in reuseRetry looks.
-	reusePatience = 4
-	reuseRetry    = 16
+	// reuseTime is how long a slow old index may hold up a batch.
+	reuseTime = 5 * time.Second
+	// maxCandidates bounds the checkpoints that are read in search of a predecessor.
+	maxCandidates = 4
 )
 
-// predecessor returns the index that most likely holds the same texts with the same weights, as last night's build
-// does. By then the alias has left it, so it is known by its name: the most alike, and of those the latest.
-func predecessor(enabled []*catalog.Index, index *catalog.Index, f field) (best reader, ok bool) {
+// borrow returns the weights that the index's predecessor has for any of the texts.
+func (f *Follower) borrow(ctx context.Context, index *catalog.Index, field field, texts []string) map[string]expand.Vector {
+	ctx, cancel := context.WithTimeout(ctx, reuseTime)
+	defer cancel()
+	if len(texts) > 0 {
+		enabled, _ := f.catalog.Enabled(ctx) // without it there is only no one to borrow from
+		for _, old := range candidates(enabled, index, field) {
+			if f.precedes(ctx, old.index, index) {
+				return reader{target: old, client: f.client}.lend(ctx, texts)
+			}
+		}
+	}
+	return map[string]expand.Vector{}
+}
+
+// candidates returns the earlier indices that have the same weights: those of the most similar name, latest first.
+// Indices that share an alias stand beside each other, as the days of a log do, and are left out.
+func candidates(enabled []*catalog.Index, index *catalog.Index, f field) (found []*target) {
+	for _, old := range enabled {
+		beside := slices.ContainsFunc(aliasesOf(old), func(alias string) bool { _, ok := index.Aliases[alias]; return ok })
+		if old.Spec == nil || old.UUID == index.UUID || created(old) > created(index) || beside {
+			continue
+		}
+		if i := slices.IndexFunc(old.Spec.Fields, f.spec.SameWeights); i >= 0 {
+			found = append(found, newTarget(old, old.Spec.Fields[i]))
+		}
+	}
 	likeness := func(t *target) (n int) {
 		for n < min(len(t.index.Name), len(index.Name)) && t.index.Name[n] == index.Name[n] {
 			n++
 		}
 		return n
 	}
-	var candidates []*target
-	for _, other := range enabled {
-		if other.Spec == nil || other.UUID == index.UUID || created(other) > created(index) {
-			continue
-		}
-		if i := slices.IndexFunc(other.Spec.Fields, f.spec.SameWeights); i >= 0 {
-			candidates = append(candidates, newTarget(other, other.Spec.Fields[i]))
+	slices.SortFunc(found, func(a, b *target) int {
+		return cmp.Or(likeness(b)-likeness(a), cmp.Compare(created(b.index), created(a.index)))
+	})
+	return found[:min(len(found), maxCandidates)]
+}
+
+// precedes reports whether an alias has moved, or is about to move, from old to index. Whoever writes to an index
+// can store any weights under a true stamp, so an index borrows only from its own application's.
+func (f *Follower) precedes(ctx context.Context, old, index *catalog.Index) bool {
+	namedAfter := func(i *catalog.Index) func(string) bool {
+		return func(alias string) bool {
+			rest, ok := strings.CutPrefix(i.Name, alias)
+			return ok && strings.IndexAny(rest, "-_.") == 0
 		}
 	}
-	if len(candidates) == 0 {
-		return reader{}, false
+	aliases := aliasesOf(index)
+	if slices.ContainsFunc(aliases, namedAfter(old)) || slices.ContainsFunc(aliasesOf(old), namedAfter(index)) {
+		return true
 	}
-	return reader{target: slices.MaxFunc(candidates, func(a, b *target) int {
-		return cmp.Or(likeness(a)-likeness(b), cmp.Compare(created(a.index), created(b.index)))
-	})}, true
+	if len(aliases) == 0 {
+		return false
+	}
+	c, _, err := newLedger(f.catalog, old).read(ctx)
+	return err == nil && slices.ContainsFunc(c.Aliases, func(alias string) bool { return slices.Contains(aliases, alias) })
+}
+
+// aliasesOf returns an index's first aliases. Some indices have one for each customer.
+func aliasesOf(index *catalog.Index) []string {
+	return slices.Sorted(maps.Keys(index.Aliases))[:min(len(index.Aliases), maxAliases)]
 }
 
 // lend returns the weights that the reader's index holds for any of the texts. A map counts only if it is

@@ -221,7 +221,7 @@ func (w writer) undo(ctx context.Context, d *document, displaced []byte, ours it
 func (r *rewrite) refused(err error) error {
 	switch status := cluster.StatusOf(err); {
 	case status == http.StatusConflict:
-	case r.form == piped && strings.Contains(err.Error(), pipelineID):
+	case r.form == piped && strings.Contains(err.Error(), "pipeline with id ["+pipelineID+"]"):
 		return errPipelineGone
 	case status == 0 || overloaded(status) || lasting(err) || unavailable(err):
 		return fmt.Errorf("rewrite documents: %w", err)
@@ -231,7 +231,7 @@ func (r *rewrite) refused(err error) error {
 	return nil
 }
 
-var errPipelineGone = errors.New("the rewrite pipeline has been deleted or changed")
+var errPipelineGone = errors.New("the rewrite pipeline has been deleted")
 
 func overloaded(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status > http.StatusInternalServerError

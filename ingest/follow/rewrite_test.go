@@ -144,6 +144,15 @@ func sameNumbers(a, b []byte) bool {
 	return sameJSON([]byte(trim.Replace(string(a))), []byte(trim.Replace(string(b))))
 }
 
+func TestPipelineIsUsedWhereTheEngineHasIt(t *testing.T) {
+	onEachEngine(t, func(x *fixture) {
+		x.must(x.catalog.EnsureState(x.Context()))
+		if usable, err := x.follower(Options{}).pipeline.usable(x.Context()); err != nil || usable != x.engine.Pipelines {
+			x.Fatalf("usable = %v, %v", usable, err)
+		}
+	})
+}
+
 func TestDeleteThatTheIndexForgetsIsNotRevived(t *testing.T) {
 	x := onOpenSearch(t)
 	x.prepare(`,"gc_deletes":"0s"`, 0)

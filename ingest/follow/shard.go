@@ -34,7 +34,7 @@ type shard struct {
 	// fresh means that the shard has changed since its last turn.
 	fresh  bool
 	served time.Time
-	// goal is what must be done before a model change can end.
+	// goal is the last operation from before we came: the end of the backlog, and of a model change.
 	goal int64
 }
 
@@ -102,6 +102,15 @@ func (s *shard) unfinished() spans {
 
 // open returns what to work on next.
 func (s *shard) open() spans { return s.unfinished().without(s.busy).without(s.leased) }
+
+// news is open without the backlog, so that a new write does not wait for a batchful of that.
+func (s *shard) news() spans {
+	news := s.open().without(upTo(s.goal))
+	if len(news) > 1 && news[:1].size() > listSize {
+		return news[1:] // the rest of a large load
+	}
+	return news
+}
 
 // finish records that every document of a batch's page has had its turn.
 func (s *shard) finish(b *batch) {

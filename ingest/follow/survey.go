@@ -95,7 +95,7 @@ func (s surveyor) reveal(ctx context.Context, t *target, c *checkpoint, shards [
 				continue
 			}
 		}
-		if err := refresh(ctx, s.client, t.index.Name); err != nil && !cluster.Denied(err) {
+		if err := refresh(ctx, s.client, t.index.Name); err != nil && !lasting(err) {
 			return nil, err
 		}
 		return s.primaries(ctx, t)

@@ -26,8 +26,8 @@ type tracker struct {
 
 	batchSize int
 	running   int
-	// fruitless counts the batches since one could borrow weights.
-	fruitless int
+	// aliases are those that the checkpoint remembers.
+	aliases []string
 
 	// problem is the last error, which holds the index back until retryAt.
 	problem  error
@@ -81,6 +81,7 @@ func (t *tracker) load(ctx context.Context) error {
 
 // learn takes in what the other processes have done and are doing.
 func (t *tracker) learn(c *checkpoint) {
+	t.aliases = c.Aliases
 	for number, s := range t.shards {
 		s.leased = c.leased(number, t.f.owner)
 		if !t.removing {
@@ -100,6 +101,7 @@ func (t *tracker) save(ctx context.Context, change func(*checkpoint) error) erro
 				c.revise(t.keys, s.stats, s.unsaved.with)
 			}
 		}
+		c.remember(aliasesOf(t.index))
 		return change(c)
 	})
 	if err != nil {
@@ -115,12 +117,14 @@ func (t *tracker) save(ctx context.Context, change func(*checkpoint) error) erro
 
 // flush saves progress that no lease has carried to the checkpoint.
 func (t *tracker) flush(ctx context.Context) error {
+	news := slices.ContainsFunc(aliasesOf(t.index), func(alias string) bool { return !slices.Contains(t.aliases, alias) })
 	for _, s := range t.shards {
-		if len(s.unsaved) > 0 {
-			return t.save(ctx, func(*checkpoint) error { return nil })
-		}
+		news = news || len(s.unsaved) > 0
 	}
-	return nil
+	if !news || !t.begun {
+		return nil
+	}
+	return t.save(ctx, func(*checkpoint) error { return nil })
 }
 
 // step reads the top page of a shard's open work. It returns a leased batch if any document needs something.
@@ -153,7 +157,11 @@ func (t *tracker) step(ctx context.Context, s *shard) (*batch, error) {
 // read fills in a batch's page and suspects. The page ends where the batch is full.
 func (t *tracker) read(ctx context.Context, b *batch) (err error) {
 	s := b.state
-	if b.page, err = b.list(ctx, s.open(), &s.pager); err != nil {
+	open := s.open()
+	if news := s.news(); b.live && len(news) > 0 {
+		open = news
+	}
+	if b.page, err = b.list(ctx, open, &s.pager); err != nil {
 		return err
 	}
 	// Our own rewrites are read back too: the checkpoint vouches only for what a search has shown.
@@ -165,7 +173,7 @@ func (t *tracker) read(ctx context.Context, b *batch) (err error) {
 		for i, d := range documents {
 			t.sort(b, d)
 			if len(b.suspects) >= t.batchSize && (i+1 == len(documents) || documents[i+1].SeqNo != d.SeqNo) {
-				b.page, s.pager.fetch = b.above(d.SeqNo), min(s.pager.fetch, 2*t.batchSize)
+				b.page, b.live, s.pager.fetch = b.above(d.SeqNo), false, min(s.pager.fetch, 2*t.batchSize)
 				return nil
 			}
 		}
@@ -212,7 +220,6 @@ func (t *tracker) claim(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	b.borrow = t.fruitless < reusePatience || t.fruitless%reuseRetry == 0
 	b.state.busy = b.state.busy.with(b.spans)
 	t.running++
 	return nil
@@ -267,9 +274,6 @@ func (t *tracker) report(ctx context.Context, b *batch, leased bool) error {
 
 // adapt sizes the next batch by the time that this one took.
 func (t *tracker) adapt(b *batch) {
-	if t.fruitless++; b.borrowed > 0 {
-		t.fruitless = 0
-	}
 	if n := len(b.suspects); n > 0 && (n >= t.batchSize || b.encoding > batchTime) {
 		fitting := int(time.Duration(n) * batchTime / max(b.encoding, time.Millisecond))
 		t.batchSize = max(t.f.smallestBatch(), min(fitting, 4*n, t.f.largestBatch()))

@@ -3,8 +3,6 @@ package follow
 import (
 	"context"
 	"time"
-
-	"spladecar/internal/cluster"
 )
 
 const (
@@ -86,7 +84,7 @@ func (t *tracker) refresh(ctx context.Context) error {
 }
 
 func (t *tracker) refreshIfAllowed(ctx context.Context) error {
-	if err := t.refresh(ctx); !cluster.Denied(err) {
+	if err := t.refresh(ctx); !lasting(err) {
 		return err
 	}
 	return nil
