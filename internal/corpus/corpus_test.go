@@ -153,6 +153,7 @@ func TestQueries(t *testing.T) {
 		"a.csv":      "Query,Query ID\nheart attack,1\n\"salt, & pepper\",2",
 		"header.tsv": "qid\tquery\n1\theart attack\n2\tsalt, & pepper",
 		"bare.tsv":   "1\theart attack\n2\tsalt, & pepper",
+		"quoted.csv": "\"1\",\"heart attack\",\n\"2\",\"salt, & pepper\",",
 		"a.txt":      "heart attack \r\rsalt, & pepper\r",
 		"topics":     "<top>\n<num> Number: 001\n<title> Topic: heart\n attack\n<desc> x\n</top>\n<top><num>2</num><title>salt, & pepper</title></top>",
 		"a.xml":      `<topics><topic number="1"><query>heart attack</query></topic><topic number="2"><query>salt, &amp; pepper</query></topic></topics>`,

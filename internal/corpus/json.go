@@ -54,7 +54,7 @@ func (f *file) jsonError(counter *lineCounter, err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("the file ends in the middle of a JSON value")
 	default:
-		err = fmt.Errorf("not valid JSON: %w", syntax.Err)
+		err = fmt.Errorf("not valid JSON, which allows no comment, code fence or trailing comma: %w", syntax.Err)
 	}
 	return f.errorAt(counter.lineAt(syntax.ByteOffset), err)
 }

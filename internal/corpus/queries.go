@@ -63,15 +63,13 @@ func (f *file) recordQueries(read func(yield func(Record) bool) error) ([]Query,
 	return queries, errors.Join(err, textErr)
 }
 
-// tableQueries also takes two columns between tabs with no header, whatever the ids look like.
+// tableQueries also takes an id and a text with no header.
 func (f *file) tableQueries() ([]Query, error) {
-	start, _ := f.Peek(bufferBytes) // a shorter file is as good
-	first, _, _ := strings.Cut(strings.ReplaceAll(strings.TrimSpace(string(start)), "\r", "\n"), "\n")
-	cells := strings.Split(strings.ReplaceAll(first, `"`, ""), "\t")
-	if len(cells) == 2 && column(cells, slices.Concat(textFields, nameFields, []string{"title"})...) < 0 {
-		return f.lineQueries()
+	bare := func(first []string, separator string) bool {
+		return column(first, slices.Concat(textFields, nameFields, []string{"title"})...) < 0 &&
+			len(strings.Fields(first[0])) == 1 && (separator == "\t" || strings.ContainsAny(first[0], "0123456789"))
 	}
-	return f.recordQueries(f.tableRecords)
+	return f.recordQueries(func(yield func(Record) bool) error { return f.readTable(bare, yield) })
 }
 
 func (f *file) lineQueries() ([]Query, error) {
@@ -81,9 +79,6 @@ func (f *file) lineQueries() ([]Query, error) {
 		if err != nil {
 			if len(named) == len(plain) {
 				return named, unlessEOF(err)
-			}
-			if f.extension == ".tsv" {
-				return nil, fmt.Errorf("%s: not every line is an id, a tab and a query", f.name)
 			}
 			return plain, unlessEOF(err)
 		}

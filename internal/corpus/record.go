@@ -2,8 +2,10 @@ package corpus
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,7 +102,8 @@ func (r Record) Text() (string, error) {
 	}
 	title, text := pick(fields, "title"), pick(fields, textFields...)
 	if title == nil && text == nil {
-		return "", fmt.Errorf(`line %d: the record has neither a "text" nor a "title" field`, r.Line)
+		return "", fmt.Errorf(`line %d: the record has no field "text" or "title", only %.30q (a table's first row must name its columns)`,
+			r.Line, slices.Sorted(maps.Keys(fields))[:min(len(fields), 8)])
 	}
 	parts, err := appendScalars(nil, title)
 	if err == nil {
@@ -173,7 +176,7 @@ func appendScalars(parts []string, value jsontext.Value) ([]string, error) {
 		}
 		switch token.Kind() {
 		case '{':
-			return nil, fmt.Errorf("the title or text is an object, want a string")
+			return nil, errors.New("the title or text is an object, want a string")
 		case '"', '0', 't', 'f':
 			if text := token.String(); text != "" {
 				parts = append(parts, text)

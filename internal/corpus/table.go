@@ -155,6 +155,12 @@ func (t *table) eachRow(header []string, use func(cells []string) error) error {
 var errStop = errors.New("stopped")
 
 func (f *file) tableRecords(yield func(Record) bool) error {
+	// MS MARCO and TREC write a number, a tab and a text, with no header.
+	return f.readTable(func(first []string, separator string) bool { return separator == "\t" && isNumber(first[0]) }, yield)
+}
+
+// readTable asks bare whether a first row of two cells is an id and a text, and not a header.
+func (f *file) readTable(bare func(first []string, separator string) bool, yield func(Record) bool) error {
 	t := &table{file: f}
 	header, err := t.readRow()
 	if err != nil {
@@ -170,10 +176,9 @@ func (f *file) tableRecords(yield func(Record) bool) error {
 		}
 		return nil
 	}
-	// MS MARCO and TREC write a number, a tab and a text, with no header.
-	if first := header; len(first) == 2 && t.separator == "\t" && isNumber(first[0]) {
+	if first := header; len(first) >= 2 && !slices.ContainsFunc(first[2:], filled) && bare(first, t.separator) {
 		header = []string{"_id", "text"}
-		err = use(first)
+		err = use(first[:2])
 	} else if err = nameColumns(header); err != nil {
 		return t.errorAt(t.rowLine, err)
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"spladecar/internal/corpus"
 	"spladecar/mappings"
 )
@@ -92,6 +94,9 @@ func ReadQueries(f Files) (*Collection, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i := range queries {
+		queries[i].Text = composed(queries[i].Text)
+	}
 	name, _ := filepath.Abs(cmp.Or(f.Folder, f.Corpus, f.Queries)) // only a label
 	c := &Collection{Name: filepath.Base(name), Queries: queries}
 	if f.Judgments == "" {
@@ -144,7 +149,7 @@ func Read(f Files) (*Collection, error) {
 		c.IDs, c.Texts = append(c.IDs, id), append(c.Texts, text)
 		for i := range c.Fields {
 			text, _ := mappings.SourceText(record.Source, f.From[i:i+1]) // describe has read the record
-			c.Fields[i] = append(c.Fields[i], text)
+			c.Fields[i] = append(c.Fields[i], composed(text))
 		}
 	}
 	if !slices.ContainsFunc(c.Texts, func(text string) bool { return text != "" }) {
@@ -160,14 +165,17 @@ func (f Files) Text(record corpus.Record) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%w: name its fields with --from", err)
 		}
-		return text, nil
+		return composed(text), nil
 	}
 	text, err := mappings.SourceText(record.Source, f.From)
 	if err != nil {
 		return "", fmt.Errorf("line %d: %w", record.Line, err)
 	}
-	return text, nil
+	return composed(text), nil
 }
+
+// composed spells each accented letter as one character, so that files saved on different systems match.
+func composed(text string) string { return norm.NFC.String(text) }
 
 func (f Files) describe(record corpus.Record) (id, text string, err error) {
 	if text, err = f.Text(record); err != nil {

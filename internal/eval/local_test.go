@@ -93,8 +93,8 @@ func TestSynonymRules(t *testing.T) {
 }
 
 func TestChunksCountAsTheirDocument(t *testing.T) {
-	chunks := strings.Repeat(`{"page":{"of":"long"},"body":"red red"}`+"\n", 50) + `{"page":{"of":7},"body":"red and more"}`
-	c, err := Read(Files{IDField: "page.of", From: []string{"body"}, Folder: folder(t, "corpus.jsonl", chunks, "topics.txt", "red", "qrels.txt", "1 0 7 1")})
+	chunks := strings.Repeat(`{"page":{"of":"long"},"body":"réd réd"}`+"\n", 50) + `{"page":{"of":7},"body":"re\u0301d and more"}`
+	c, err := Read(Files{IDField: "page.of", From: []string{"body"}, Folder: folder(t, "corpus.jsonl", chunks, "topics.txt", "re\u0301d", "qrels.txt", "1 0 7 1")})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -23,7 +23,7 @@ func ReadSynonyms(path string) (*Synonyms, error) {
 		if strings.HasPrefix(line, "#") {
 			return nil
 		}
-		sides := splitUnescaped(line, "=>")
+		sides := splitUnescaped(composed(line), "=>")
 		rule := synonymRule{splitUnescaped(sides[0], ","), splitUnescaped(sides[len(sides)-1], ",")}
 		if len(sides) > 2 || len(sides) == 1 && len(rule.from) < 2 || slices.Contains(sides, "") {
 			return errors.New(`want phrases between commas, as in "tv, television", or a mapping, as in "tv => television"`)
