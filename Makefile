@@ -5,7 +5,7 @@ PACKAGES ?= ./...
 TESTFLAGS ?=
 BENCH ?= .
 
-ENGINES := os2 os3 es7 es8 es9 os2-neural os2-secure
+ENGINES := os2 os3 es7 es8 es9 os2-neural os2-secure es8-secure
 # Runs a command where cgo finds libtokenizers.a and the encoder finds ONNX Runtime.
 NATIVE := scripts/with-libraries.sh
 

@@ -52,14 +52,14 @@ func BenchmarkPassThrough(b *testing.B) {
 		engine.Do(b, "POST", "/"+searched+"/_bulk?refresh=true", bulk)
 	}
 
-	takeTurns(b, routes, "/"+searched+"/_search", searches, 6000)
+	takeTurns(b, routes, "/"+searched+"/_search", searches, 3000)
 	direct := routes[0].median()
 	b.ReportMetric(float64(direct.Microseconds()), "direct-p50-µs")
 	for _, r := range routes[1:] {
 		b.ReportMetric(float64((r.median() - direct).Microseconds()), r.name+"-adds-µs")
 	}
 
-	takeTurns(b, routes, "/"+written+"/_bulk", bulks, 120)
+	takeTurns(b, routes, "/"+written+"/_bulk", bulks, 75)
 	direct = routes[0].median()
 	b.ReportMetric(passThroughBatch/direct.Seconds(), "direct-docs/s")
 	for _, r := range routes[1:] {

@@ -31,10 +31,8 @@ func TestOfficialClients(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			engine := testenv.Named(t, name)
 			sidecar := proxyOnly(t, engine)
-			fieldType := map[bool]string{true: "rank_features", false: "sparse_vector"}[engine.RankFeatures]
 			for language, client := range clients {
-				index := engine.Index(t, language)
-				engine.MustRun(t, "enable", index, "--from", "text", "--type", fieldType)
+				index := enabled(t, engine, language)
 				got := client(t, engine.Client.Info().Distribution, sidecar.URL, index)
 				if source := decode[map[string]any](t, []byte(got)); len(source) != 1 || source["text"] != samples[0] {
 					t.Errorf("%s: best hit = %s, want only the text %q", language, got, samples[0])

@@ -122,8 +122,15 @@ type searchReply[Source any] struct {
 func enabled(t testing.TB, engine *testenv.Engine, suffix string) string {
 	t.Helper()
 	index := engine.Index(t, suffix)
-	engine.MustRun(t, "enable", index, "--from", "text")
+	engine.MustRun(t, "enable", index, "--from", "text", "--type", fieldType(engine))
 	return index
+}
+
+func fieldType(engine *testenv.Engine) string {
+	if engine.RankFeatures {
+		return "rank_features"
+	}
+	return "sparse_vector"
 }
 
 // proxyOnly starts a sidecar with no follower and no hurry, so that any weights are the proxy's and none is missing.

@@ -6,17 +6,19 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"spladecar/internal/cluster"
 	"spladecar/internal/testenv"
 )
 
-// secured is OpenSearch with its security plugin, on which a test makes its own users.
+// secured is an engine with TLS and passwords, on which a test makes its own users.
 type secured struct {
 	*testenv.Engine
 	t *testing.T
@@ -24,23 +26,62 @@ type secured struct {
 
 type user struct{ name, password string }
 
-func newSecured(t *testing.T) secured { return secured{testenv.Named(t, "os2-secure"), t} }
+func securedOpenSearch(t *testing.T) secured { return secured{testenv.Named(t, "os2-secure"), t} }
 
-// user makes a user with roles from deploy/opensearch-roles.json, whose "articles*" become the given indices.
+func onBothSecuredEngines(t *testing.T, test func(*testing.T, secured)) {
+	for _, name := range []string{"os2-secure", "es8-secure"} {
+		t.Run(name, func(t *testing.T) { test(t, secured{testenv.Named(t, name), t}) })
+	}
+}
+
+// role returns a role from deploy/, with its "articles*" changed to the given indices.
+func (s secured) role(name, indices string) string {
+	file, err := os.ReadFile(filepath.Join(testenv.Root(), "deploy", s.Client.Info().Distribution+"-roles.json"))
+	check(s.t, err)
+	return strings.ReplaceAll(encode(decode[map[string]any](s.t, file)["spladecar_"+name]), "articles*", indices)
+}
+
+// user makes a user with documented roles over the given indices.
 func (s secured) user(name, indices string, roles ...string) user {
 	u := user{testenv.Prefix(s.t) + name, "Aa1!" + rand.Text()}
+	if s.Client.Info().Distribution == cluster.Elasticsearch {
+		return s.fileUser(u.name, indices, roles)
+	}
 	s.put("internalusers/"+u.name, map[string]string{"password": u.password})
 	s.grant(u.name, indices, roles...)
 	return u
 }
 
-func (s secured) grant(name, indices string, roles ...string) {
-	file, err := os.ReadFile(filepath.Join(testenv.Root(), "deploy", "opensearch-roles.json"))
+// fileUser adds a user to Elasticsearch's file realm, with the administrator's password, and waits until it is read.
+func (s secured) fileUser(name, indices string, roles []string) user {
+	add := func(file, line string) {
+		f, err := os.OpenFile(s.file(file), os.O_APPEND|os.O_WRONLY, 0)
+		check(s.t, err)
+		_, err = f.WriteString(line + "\n")
+		check(s.t, errors.Join(err, f.Close()))
+	}
+	for _, role := range roles {
+		add("roles.yml", name+"-"+role+": "+s.role(role, indices))
+		add("users_roles", name+"-"+role+":"+name)
+	}
+	users, err := os.ReadFile(s.file("users"))
 	check(s.t, err)
-	documented := decode[map[string]json.RawMessage](s.t, file)
+	add("users", strings.Replace(strings.Fields(string(users))[0], s.Username, name, 1))
+
+	u := user{name, s.Password}
+	direct := u.at(s.URL)
+	direct.transport = s.trusting()
+	testenv.Eventually(s.t, name+" is known", func() bool {
+		return direct.send(s.t, "GET", "/_security/_authenticate", "").status == http.StatusOK
+	})
+	time.Sleep(time.Second) // The three files are watched apart.
+	return u
+}
+
+func (s secured) grant(name, indices string, roles ...string) {
 	for _, role := range roles {
 		id := testenv.Prefix(s.t) + name + "-" + role
-		s.put("roles/"+id, strings.ReplaceAll(string(documented["spladecar_"+role]), "articles*", indices))
+		s.put("roles/"+id, s.role(role, indices))
 		s.put("rolesmapping/"+id, map[string][]string{"users": {name}})
 	}
 }
@@ -76,19 +117,20 @@ func (s secured) trusting() http.RoundTripper {
 	return &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
 }
 
-func TestDocumentedRolesSuffice(t *testing.T) {
-	s := newSecured(t)
+func TestDocumentedRolesSuffice(t *testing.T) { onBothSecuredEngines(t, documentedRolesSuffice) }
+
+func documentedRolesSuffice(t *testing.T, s secured) {
 	index, pattern := s.Index(t, "articles"), testenv.Prefix(t)+"*"
 	operator, application := s.user("operator", pattern, "proxy", "follower", "create"), s.user("application", pattern, "application")
 
-	s.run(operator, "enable", index, "--from", "text")
+	s.run(operator, "enable", index, "--from", "text", "--type", fieldType(s.Engine))
 	proxy := proxyOnly(t, s.Engine, s.user("proxy", pattern, "proxy").env()...)
 	application.at(proxy.URL).ok(t, "POST", "/"+index+"/_bulk", sampleBulk)
 	wantCurrent(t, s.Engine, index, len(samples))
 	wantFound(t, application.at(proxy.URL), index)
 
 	// The follower also applies the standing rule to an index that comes later.
-	s.run(operator, "enable", pattern, "--from", "text")
+	s.run(operator, "enable", pattern, "--from", "text", "--type", fieldType(s.Engine))
 	service := s.user("follower", pattern, "proxy", "follower")
 	follower := s.Serve(t, service.env()...)
 	later := s.Index(t, "later")
@@ -97,14 +139,14 @@ func TestDocumentedRolesSuffice(t *testing.T) {
 	awaitCurrent(t, s.Engine, pattern, 3*len(samples))
 	s.run(service, "status", pattern)
 	for _, sidecar := range []*testenv.Sidecar{proxy, follower} {
-		if strings.Contains(sidecar.Log(), "no permissions") {
+		if strings.Contains(sidecar.Log(), "security_exception") {
 			t.Error("a sidecar lacked a permission")
 		}
 	}
 }
 
 func TestCertificatesOnBothSides(t *testing.T) {
-	s := newSecured(t)
+	s := securedOpenSearch(t)
 	index := enabled(t, s.Engine, "notes")
 	s.grant("client", index, "proxy", "follower")
 	s.Do(t, "POST", "/"+index+"/_bulk", sampleBulk)
@@ -129,7 +171,7 @@ func TestCertificatesOnBothSides(t *testing.T) {
 }
 
 func TestWrongSecuritySettingsNameTheCause(t *testing.T) {
-	s := newSecured(t)
+	s := securedOpenSearch(t)
 	for setting, want := range map[string]string{
 		"SPLADECAR_CA_CERT=":                                          "SPLADECAR_CA_CERT",
 		"SPLADECAR_PASSWORD=not-my-password":                          "refused our credentials",

@@ -42,7 +42,7 @@ configure() {
 		path.repo: $run/repo
 		cluster.routing.allocation.disk.threshold_enabled: false
 	YAML
-	[ "$program" = opensearch ] || echo "xpack.security.enabled: false" >>"$run/config/$program.yml"
+	[[ $name != es? ]] || echo "xpack.security.enabled: false" >>"$run/config/$program.yml"
 }
 
 # certificate NAME EXTENSION... makes NAME.pem and NAME-key.pem, signed by ca.pem once that exists.
@@ -54,19 +54,35 @@ certificate() {
 		-config "$run/java/ssl/openssl.cnf" -keyout "$run/config/$1-key.pem" -out "$run/config/$1.pem" 2>/dev/null
 }
 
-# secure turns on TLS under a private CA, with passwords and client certificates. The user "admin" may do anything.
+# secure turns on TLS under a private CA, and passwords. The user "admin" may do anything.
 secure() {
-	local password hash layer users=$run/config/opensearch-security
+	local password
 	certificate ca keyUsage=keyCertSign
 	certificate node subjectAltName=DNS:localhost,IP:127.0.0.1
 	certificate client
+	password=$(python3 -c 'import secrets; print(secrets.token_hex(12))')
+	"secure_$program" "$password"
+	url=https://admin:$password@127.0.0.1:$port
+}
+
+# This build cannot store users, so they live in files, which it reads again when they change.
+secure_elasticsearch() {
+	printf 'xpack.security.%s\n' "enabled: true" "autoconfiguration.enabled: false" "http.ssl.enabled: true" \
+		"http.ssl.certificate: node.pem" "http.ssl.key: node-key.pem" >>"$run/config/elasticsearch.yml"
+	echo "resource.reload.interval.high: 200ms" >>"$run/config/elasticsearch.yml"
+	touch "$run"/config/{users,users_roles,roles.yml}
+	ES_JAVA_HOME=$run/java/lib/jvm ES_PATH_CONF=$run/config "$run/home/bin/elasticsearch-users" useradd admin -p "$1" -r superuser >&2
+}
+
+# OpenSearch also takes client certificates, whose common name is the user.
+secure_opensearch() {
+	local hash layer users=$run/config/opensearch-security
 	for layer in transport http; do
 		printf "plugins.security.ssl.$layer.%s\n" "pemcert_filepath: node.pem" "pemkey_filepath: node-key.pem" "pemtrustedcas_filepath: ca.pem"
 	done >>"$run/config/opensearch.yml"
 	printf 'plugins.security.%s\n' "ssl.http.enabled: true" "allow_default_init_securityindex: true" \
 		"restapi.roles_enabled: [all_access]" >>"$run/config/opensearch.yml"
-	password=$(python3 -c 'import secrets; print(secrets.token_hex(12))')
-	hash=$(PASSWORD=$password OPENSEARCH_JAVA_HOME=$run/java/lib/jvm bash "$run/home/plugins/opensearch-security/tools/hash.sh" -env PASSWORD | tail -n 1)
+	hash=$(PASSWORD=$1 OPENSEARCH_JAVA_HOME=$run/java/lib/jvm bash "$run/home/plugins/opensearch-security/tools/hash.sh" -env PASSWORD | tail -n 1)
 	cat >"$users/internal_users.yml" <<-YAML
 		_meta: {type: internalusers, config_version: 2}
 		admin: {hash: "$hash", backend_roles: [admin]}
@@ -79,7 +95,6 @@ secure() {
 		  password: {http_enabled: true, order: 2, authentication_backend: {type: intern},
 		    http_authenticator: {type: basic, challenge: true}}}}}
 	YAML
-	url=https://admin:$password@127.0.0.1:$port
 }
 
 # The engine gets a process group of its own: Elasticsearch 8 is a launcher and a server.

@@ -2,7 +2,7 @@
 # Prints the folder that holds a test engine, and installs it the first time.
 # "java" is the conda environment whose JDK runs them all.
 #
-# Usage: fetch-engine.sh java | os2 | os3 | os2-neural | os2-secure | es7 | es8 | es9
+# Usage: fetch-engine.sh java | os2 | os3 | os2-neural | os2-secure | es7 | es8 | es8-secure | es9
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -66,7 +66,7 @@ os3) cached engines/os3-$OS3 opensearch $OS3 ;;
 os2-neural) cached engines/os2-neural-$OS2 opensearch $OS2 opensearch-job-scheduler opensearch-knn opensearch-ml-plugin neural-search ;;
 os2-secure) cached engines/os2-secure-$OS2 opensearch $OS2 opensearch-security ;;
 es7) cached engines/es7-$ES7 elasticsearch7 ;;
-es8) cached engines/es8-$ES8 elasticsearch $ES8 ;;
+es8 | es8-secure) cached engines/es8-$ES8 elasticsearch $ES8 ;;
 es9) cached engines/es9-$ES9 elasticsearch $ES9 ;;
-*) die "unknown engine \"$*\": want os2, os3, os2-neural, os2-secure, es7, es8 or es9" ;;
+*) die "unknown engine \"$*\": want os2, os3, os2-neural, os2-secure, es7, es8, es8-secure or es9" ;;
 esac

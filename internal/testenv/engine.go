@@ -33,8 +33,7 @@ var openSearch = Features{RankFeatures: true, Scripts: true, Analyzers: true, Pi
 var features = map[string]Features{
 	"os2": openSearch, "os3": openSearch, "os2-neural": openSearch, "os2-secure": openSearch,
 	"es7": {RankFeatures: true, Reindex: true},
-	"es8": {SparseVector: true},
-	"es9": {SparseVector: true},
+	"es8": {SparseVector: true}, "es9": {SparseVector: true}, "es8-secure": {SparseVector: true},
 }
 
 // OpenSearch returns OpenSearch 2.19, which every run has.
@@ -55,7 +54,7 @@ func Engines(t testing.TB) []*Engine {
 	return engines
 }
 
-// Named returns the engine os2, os3, es7, es8, es9, os2-neural or os2-secure.
+// Named returns the engine os2, os3, es7, es8, es9, os2-neural, os2-secure or es8-secure.
 func Named(t testing.TB, name string) *Engine {
 	t.Helper()
 	if os.Getenv(variable(name)) == "" {
