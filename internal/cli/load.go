@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,8 @@ import (
 	"spladecar/ingest"
 	"spladecar/internal/catalog"
 	"spladecar/internal/corpus"
+	"spladecar/internal/jsonedit"
+	"spladecar/mappings"
 )
 
 func init() { register(newLoadCommand) }
@@ -34,14 +38,23 @@ func load(ctx context.Context, app *App, index, file string) error {
 	if err != nil {
 		return err
 	}
-	encoders, err := encodersToLoad(ctx, app, indices, index)
+	target, err := indices.WriteIndex(ctx, index)
 	if err != nil {
 		return err
+	}
+	encoders, err := encodersToLoad(ctx, app, target, index)
+	if err != nil {
+		return err
+	}
+	var doubts loadDoubts
+	if encoders != nil {
+		doubts.from = target.Spec.ActiveField().From
 	}
 	writer, bar, start := ingest.New(indices, encoders, ingest.Options{}), app.Progress(-1, "loading"), time.Now()
 	loaded, err := writer.Load(ctx, indices.Client(), index, func(yield func(ingest.Document, error) bool) {
 		for record, err := range corpus.Records(file) {
 			_ = bar.Add(1)
+			doubts.see(record)
 			if !yield(ingest.Document{ID: record.ID, Source: record.Source, Line: record.Line}, err) {
 				return
 			}
@@ -61,6 +74,7 @@ func load(ctx context.Context, app *App, index, file string) error {
 	case loaded == 0:
 		return fmt.Errorf("%s holds no documents", file)
 	}
+	doubts.warn(app.Log)
 	if stats := writer.Stats(); stats.Deferred+stats.Resent > 0 {
 		app.Log.Warn("some documents went in without weights, as a pipeline or --where decides what is encoded: run `spladecar backfill`", "documents", stats.Deferred+stats.Resent)
 	}
@@ -73,11 +87,8 @@ func load(ctx context.Context, app *App, index, file string) error {
 }
 
 // encodersToLoad returns the models that an index needs, or an error if its active one is not in the settings.
-func encodersToLoad(ctx context.Context, app *App, indices *catalog.Catalog, name string) (expand.Encoders, error) {
-	index, err := indices.WriteIndex(ctx, name)
+func encodersToLoad(ctx context.Context, app *App, index *catalog.Index, name string) (expand.Encoders, error) {
 	switch {
-	case err != nil:
-		return nil, err
 	case index != nil && index.Problem != nil:
 		return nil, index.Problem
 	case index == nil || index.Spec == nil:
@@ -93,4 +104,40 @@ func encodersToLoad(ctx context.Context, app *App, indices *catalog.Catalog, nam
 		return nil, fmt.Errorf("index %q was enabled with %s: %w", index.Name, active.Model, err)
 	}
 	return encoders, nil
+}
+
+// loadDoubts notices a file whose field names are probably not the ones that its owner meant.
+type loadDoubts struct {
+	from []string
+	// names are the first record's fields, and idLike the one of them that looks meant as its id.
+	names   []string
+	idLike  string
+	hasText bool
+}
+
+func (d *loadDoubts) see(record corpus.Record) {
+	if d.names != nil && (d.hasText || d.from == nil) {
+		return
+	}
+	object, err := jsonedit.Parse(record.Source)
+	if err != nil {
+		return
+	}
+	d.hasText = mappings.TextOf(object, d.from) != ""
+	if d.names == nil {
+		for _, member := range object.Members {
+			if d.names = append(d.names, member.Name); record.ID == "" && strings.EqualFold(member.Name, "id") {
+				d.idLike = member.Name
+			}
+		}
+	}
+}
+
+func (d *loadDoubts) warn(log *slog.Logger) {
+	if d.idLike != "" {
+		log.Warn("the records have no _id, so the engine made up ids and a second load would add copies: rename this field to _id", "field", d.idLike)
+	}
+	if d.from != nil && !d.hasText {
+		log.Warn("no record has text in the index's source fields, whose names are matched by case", "source_fields", d.from, "file_has", d.names)
+	}
 }
