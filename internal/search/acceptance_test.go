@@ -113,7 +113,7 @@ func TestExamples(t *testing.T) {
 func TestInsidePluginsAndScripts(t *testing.T) {
 	s := newSite(t, testenv.Named(t, "os2-neural"))
 	want := s.dotProducts(t, "heart attack")
-	wantScores(t, s.find(t, `{"script_score":{"query":`+heartAttack+`,"script":"2 * _score"}}`), want, 2)
+	wantScores(t, s.find(t, `{"script_score":{"query":`+heartAttack+`,"script":{"source":"2 * _score"}}}`), want, 2)
 	normalised := s.find(t, `{"hybrid":{"queries":[`+heartAttack+`,{"match_none":{}}]}}`,
 		`"search_pipeline":{"phase_results_processors":[{"normalization-processor":{}}]}`)
 	wantIDs(t, normalised, slices.Collect(maps.Keys(want)))

@@ -11,9 +11,9 @@ import (
 	"spladecar/internal/query"
 )
 
-// filterRatio is the share of the best score that a document needs where scores do not rank it.
+// FilterRatio is the share of the best score that a document needs where scores do not rank it.
 // Without a cut, a query by meaning matches most of an index.
-const filterRatio = 0.5
+const FilterRatio = 0.5
 
 // forms are the ways in which one clause is written.
 type forms struct {
@@ -128,7 +128,7 @@ func (b builder) minRatio() float32 {
 	case c.minRatio != nil:
 		return *c.minRatio
 	case c.mode != query.Keyword && (!c.scoring || b.job.fromSearchBar(c)):
-		return filterRatio
+		return FilterRatio
 	}
 	return 0
 }

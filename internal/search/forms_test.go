@@ -190,7 +190,7 @@ func (s *site) endpoints(t *testing.T) {
 func (s *site) msearch(t *testing.T) {
 	lines := []string{
 		`{}`, `{"size":1000,"query":` + heartAttack + `}`,
-		`{"index":"` + s.index + `-missing"}`, `{"query":{"splade":"heart attack"}}`,
+		`{"index":"` + s.index + `-absent"}`, `{"query":{"splade":"heart attack"}}`,
 		``, `{"query":{"term":{"n":7}}}`,
 		`{"index":["` + s.index + `"],"preference":"x"}`, `{"size":1,"query":{"splade":"cardiac arrest"}}`,
 	}
@@ -287,6 +287,10 @@ func (s *site) refusals(t *testing.T) {
 	if r := s.send(t, http.MethodPost, "/"+s.index+"-missing/_search", `{"query":{"splade":"x"}}`); r.Error.Type != "index_not_found_exception" {
 		t.Errorf("a missing index: HTTP %d %.200s", r.status, r.raw)
 	}
+	// The sidecar has just learnt that this index is missing.
+	s.newIndex(t, "papers-missing", s.papers[:1], s.plan())
+	wantIDs(t, s.post(t, "/"+s.index+"-missing/_search", `{"query":{"splade":"heart attack"}}`), []string{"0"})
+
 	if got := s.post(t, "/"+s.index+"/_count", "").Count; got != paperCount {
 		t.Errorf("%d papers are left, want %d", got, paperCount)
 	}

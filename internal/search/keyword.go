@@ -25,12 +25,12 @@ func (b builder) textFields(ctx context.Context) (textFields, error) {
 	if b.target.field != nil {
 		from = b.target.field.From
 	}
+	all, err := b.job.mappingsOf(ctx, b.target.indices)
+	if err != nil {
+		return nil, err
+	}
 	fields := textFields{}
-	for _, index := range b.target.indices {
-		mapping, err := b.job.catalog.Mapping(ctx, index)
-		if err != nil {
-			return nil, err
-		}
+	for _, mapping := range all {
 		for _, field := range mapping.TextFields(from...) {
 			fields[field.Nested] = append(fields[field.Nested], field.Path)
 		}

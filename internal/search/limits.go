@@ -20,6 +20,8 @@ const (
 	MaxTexts = 1024
 	// maxParts bounds the memory of the tree. It counts only the members of values that we had to open.
 	maxParts = 100_000
+	// parallelCalls is how many searches of an _msearch are built, or mappings fetched, at once.
+	parallelCalls = 8
 )
 
 // malformed refuses a request in the words that the engine uses for a query it cannot read.

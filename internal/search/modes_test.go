@@ -222,6 +222,9 @@ func (s *site) otherMappings(t *testing.T) {
 	for _, text := range []string{"shoes", "leather"} {
 		wantIDs(t, s.post(t, "/"+index+"/_search", `{"query":{"splade":"`+text+`"}}`), []string{"1"})
 	}
+	// The probes carry the caller's other queries, whatever those ask for.
+	inner := `{"nested":{"path":"parts","query":{"match":{"parts.text":"sole"}},"inner_hits":{}}}`
+	wantIDs(t, s.post(t, "/"+index+"/_search", `{"query":{"bool":{"must":[{"splade":"shoes"},`+inner+`]}}}`), []string{"1"})
 }
 
 func (s *site) run(t *testing.T, text string, flags ...string) (results search.Results) {
@@ -265,7 +268,7 @@ func (s *site) command(t *testing.T) {
 	if want := s.find(t, `{"splade":"cancer cells"}`).ids()[:10]; !slices.Equal(direct.ids(), want) {
 		t.Errorf("--dsl finds %v, want %v", direct.ids(), want)
 	}
-	if r := s.Run(s.owner, "search", s.index+"-missing", "x"); r.Code != 2 || !strings.Contains(r.Stderr, "no index matches") {
+	if r := s.Run(s.owner, "search", s.index+"-absent", "x"); r.Code != 2 || !strings.Contains(r.Stderr, "no index matches") {
 		t.Errorf("a missing index: %+v", r)
 	}
 }

@@ -17,9 +17,6 @@ import (
 	"spladecar/internal/jsonedit"
 )
 
-// parallelSearches is how many searches of an _msearch are built at once.
-const parallelSearches = 8
-
 // A multiItem is one search of an _msearch that holds clauses, and where its body's line starts.
 type multiItem struct {
 	*job
@@ -33,7 +30,7 @@ func (s *Searcher) rewriteMulti(ctx context.Context, r Request) (*Rewritten, err
 	}
 	edits := make([]jsonedit.Edit, len(items))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelSearches)
+	group.SetLimit(parallelCalls)
 	for i, item := range items {
 		group.Go(func() error {
 			line, err := item.rewrite(ctx)

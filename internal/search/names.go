@@ -12,6 +12,14 @@ const clauseName = "splade"
 // fieldNames are the names by which a request's indices know their sparse fields.
 type fieldNames []string
 
+func (names *fieldNames) add(more ...string) {
+	for _, name := range more {
+		if !slices.Contains(*names, name) {
+			*names = append(*names, name)
+		}
+	}
+}
+
 // mentionedIn is the quick test that lets most requests pass unparsed. It is never false for JSON that holds
 // a clause of ours, which may hide in an escape or in the base64 of a wrapper query.
 func (names fieldNames) mentionedIn(json []byte) bool {

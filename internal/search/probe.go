@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"spladecar/expand"
 	"spladecar/internal/catalog"
@@ -47,7 +48,7 @@ func (j *job) bestScore(ctx context.Context, q dsl, filters []dsl) (float32, err
 		} `json:"hits"`
 	}
 	err := j.probe(ctx, "hits.max_score", &reply,
-		pair{"size", dsl("1")}, pair{"stored_fields", quote("_none_")}, pair{"track_total_hits", dsl("false")}, pair{"query", q})
+		pair{"size", dsl("1")}, pair{"_source", dsl("false")}, pair{"track_total_hits", dsl("false")}, pair{"query", q})
 	if err != nil {
 		return 0, fmt.Errorf("find the best score: %w", err)
 	}
@@ -132,11 +133,25 @@ func (j *job) visibleIndices(ctx context.Context) ([]*catalog.Index, error) {
 			visible = append(visible, index)
 			continue
 		}
-		hidden, err := j.catalog.Resolve(ctx, bucket.Name) // a point in time may cover what no pattern does
+		unlisted, err := j.unlistedIndex(ctx, bucket.Name)
 		if err != nil {
 			return nil, err
 		}
-		visible = append(visible, hidden...)
+		visible = append(visible, unlisted...)
 	}
 	return visible, nil
+}
+
+// unlistedIndex looks up an index that the search reaches and its expression did not give us:
+// a hidden one, one made a moment ago, or one of a remote cluster.
+func (j *job) unlistedIndex(ctx context.Context, name string) ([]*catalog.Index, error) {
+	if strings.Contains(name, ":") {
+		return nil, illegal("a search by meaning cannot reach [%s] on a remote cluster: search it through a sidecar of its own", name)
+	}
+	indices, err := j.catalog.Resolve(ctx, name)
+	if len(indices) == 0 && err == nil {
+		j.catalog.Forget()
+		return j.catalog.Resolve(ctx, name)
+	}
+	return indices, err
 }

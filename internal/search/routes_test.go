@@ -82,7 +82,7 @@ func (s *site) queryRoute(t *testing.T) {
 	for body, status := range map[string]int{
 		`{"text":"x"}`: http.StatusBadRequest,
 		`{"index":"` + s.index + `","text":"x","mode":"dense"}`: http.StatusBadRequest,
-		`{"index":"` + s.index + `-missing","text":"x"}`:        http.StatusNotFound,
+		`{"index":"` + s.index + `-absent","text":"x"}`:         http.StatusNotFound,
 	} {
 		if r := s.send(t, http.MethodPost, "/_spladecar/query", body); r.status != status {
 			t.Errorf("%s: HTTP %d %s, want %d", body, r.status, r.raw, status)

@@ -129,13 +129,12 @@ func (s *Searcher) sparseNames(ctx context.Context, expression string) fieldName
 	indices, _ := s.catalog.Resolve(ctx, expression)
 	var names fieldNames
 	for _, index := range indices {
-		names = append(names, index.Owned...)
+		names.add(index.Owned...)
 		if index.Spec != nil {
-			names = append(names, index.Spec.Name)
+			names.add(index.Spec.Name)
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }
 
 // lacksField reports whether a query on that name could be meant for us, as no index has its own field of the name.
@@ -144,25 +143,8 @@ func (s *Searcher) lacksField(ctx context.Context, expression, name string) bool
 	if err != nil || len(indices) == 0 {
 		return false
 	}
-	for _, index := range indices {
-		if own, err := s.hasOwnField(ctx, index, name); own || err != nil {
-			return false
-		}
-	}
-	return true
-}
-
-// hasOwnField reports whether the index maps a field of that name which was never ours.
-func (s *Searcher) hasOwnField(ctx context.Context, index *catalog.Index, name string) (bool, error) {
-	if slices.Contains(index.Owned, name) {
-		return false, nil
-	}
-	mapping, err := s.catalog.Mapping(ctx, index)
-	if err != nil {
-		return false, err
-	}
-	_, mapped := mapping.Property(name)
-	return mapped, nil
+	owners, err := s.withOwnField(ctx, indices, name)
+	return err == nil && len(owners) == 0
 }
 
 // queryParams maps the parameters that go with ?q= to the options of a query_string query.

@@ -3,6 +3,9 @@ package search
 import (
 	"context"
 	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"spladecar/expand"
 	"spladecar/internal/catalog"
@@ -35,9 +38,10 @@ func (j *job) findIndices(ctx context.Context) (err error) {
 	if j.indices, err = j.catalog.Resolve(ctx, j.Index); err != nil {
 		return err
 	}
-	// Indices that differ are named in the DSL, and in the engine's errors. A pattern covers, for us,
-	// indices that the caller may not know of.
-	if len(j.indices) > 1 && slices.ContainsFunc(j.indices, func(index *catalog.Index) bool { return !sameSpec(index, j.indices[0]) }) {
+	// Indices that differ are named in the DSL, and so in the engine's errors, but a pattern may cover some for us
+	// that the caller must not know of. Where we know of no index, or of only some, the engine has the last word too.
+	differs := func(index *catalog.Index) bool { return !sameSpec(index, j.indices[0]) }
+	if len(j.indices) == 0 || slices.ContainsFunc(j.indices[1:], differs) || strings.Contains(j.Index, ":") {
 		j.indices, err = j.visibleIndices(ctx)
 	}
 	return err
@@ -54,18 +58,20 @@ func sameSpec(a, b *catalog.Index) bool {
 // targets groups the search's indices by what a clause has to be for them.
 func (j *job) targets(ctx context.Context, c *clause) ([]*target, error) {
 	var targets []*target
+	var foreign map[*catalog.Index]bool
+	if c.sent != nil {
+		var err error
+		if foreign, err = j.withOwnField(ctx, j.indices, c.field); err != nil {
+			return nil, err
+		}
+	}
 	for _, index := range j.indices {
 		if index.Problem != nil {
 			j.warn(index.Problem.Error())
 		}
-		t := &target{field: sparseField(index.Spec, c.field)}
+		t := &target{field: sparseField(index.Spec, c.field), foreign: foreign[index]}
 		if t.field != nil {
 			t.weights = index.Spec.Search
-		} else if c.sent != nil {
-			var err error
-			if t.foreign, err = j.hasOwnField(ctx, index, c.field); err != nil {
-				return nil, err
-			}
 		}
 		if at := slices.IndexFunc(targets, t.isLike); at >= 0 {
 			t = targets[at]
@@ -80,6 +86,38 @@ func (j *job) targets(ctx context.Context, c *clause) ([]*target, error) {
 		}
 	}
 	return targets, j.checkField(c, targets)
+}
+
+// withOwnField returns the indices that map a field of that name which was never ours.
+func (s *Searcher) withOwnField(ctx context.Context, indices []*catalog.Index, name string) (map[*catalog.Index]bool, error) {
+	indices = slices.DeleteFunc(slices.Clone(indices), func(index *catalog.Index) bool {
+		return slices.Contains(index.Owned, name) || sparseField(index.Spec, name) != nil
+	})
+	all, err := s.mappingsOf(ctx, indices)
+	if err != nil {
+		return nil, err
+	}
+	owners := map[*catalog.Index]bool{}
+	for i, mapping := range all {
+		if _, mapped := mapping.Property(name); mapped {
+			owners[indices[i]] = true
+		}
+	}
+	return owners, nil
+}
+
+// mappingsOf asks for several at once, since a pattern may cover hundreds of indices.
+func (s *Searcher) mappingsOf(ctx context.Context, indices []*catalog.Index) ([]*mappings.Mapping, error) {
+	all := make([]*mappings.Mapping, len(indices))
+	var group errgroup.Group
+	group.SetLimit(parallelCalls)
+	for i, index := range indices {
+		group.Go(func() (err error) {
+			all[i], err = s.catalog.Mapping(ctx, index)
+			return err
+		})
+	}
+	return all, group.Wait()
 }
 
 // checkField catches a misspelt field in a splade clause, which would otherwise pass for an index that is not encoded.

@@ -109,11 +109,10 @@ func (s *Server) embedSparse(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, values)
 }
 
+// readEmbedding ignores TEI's options, such as truncate: a long text is encoded in windows.
 func (s *Server) readEmbedding(w http.ResponseWriter, r *http.Request) (e embedding, err error) {
 	var request struct {
 		Inputs inputs `json:"inputs"`
-		// Other takes TEI's options, such as truncate. A long text is encoded in windows and needs none of them.
-		Other jsontext.Value `json:",embed"`
 	}
 	if err := s.readJSON(w, r, &request); err != nil {
 		return e, err
