@@ -85,27 +85,18 @@ func tenantsAreIsolated(t *testing.T, s secured) {
 	for i, own := range tenants {
 		other := tenants[1-i]
 		wantAllDenied(t, own.at(sidecar.URL), s.dataRoutes(other.index, own.index), other)
-		// A pattern is refused by one engine, and narrowed to what the caller may read by the other.
-		for _, query := range []string{`{"match":{"splade":"` + sampleQuery + `"}}`, `{"splade":{"query":"` + sampleQuery + `"}}`} {
-			r := own.at(sidecar.URL).send(t, "POST", "/"+testenv.Prefix(t)+"*/_search", `{"explain":true,"query":`+query+`}`)
-			if seen := fmt.Sprint(string(r.body), r.header); strings.Contains(seen, other.index) || strings.Contains(seen, other.word+"tree") {
-				t.Errorf("a search of every index: %s", r)
-			}
-		}
-		if listed := string(own.at(sidecar.URL).ok(t, "POST", "/_spladecar/page/indices", `{}`).body); !strings.Contains(listed, own.index) || strings.Contains(listed, other.index) {
-			t.Errorf("the page should list only %s: %s", own.index, listed)
-		}
 		s.wantSameRefusals(t, own.at(sidecar.URL), other.index, plain, own.index)
 	}
 	routes := s.dataRoutes(tenants[0].index, tenants[1].index)
 	routes["POST /_spladecar/embed"], routes["POST /_spladecar/page/indices"] = `{"inputs":["text"]}`, `{}`
 	wantAllDenied(t, caller{url: sidecar.URL}, routes, tenants[0])
-	wantAllDenied(t, user{tenants[0].name, "wrong"}.at(sidecar.URL), routes, tenants[0])
+	wantAllDenied(t, user{tenants[0].name, "wrong"}.at(sidecar.URL), ownRoutes(tenants[0].index), tenants[0])
 	if after := modelRuns(); before == "" || after != before {
 		t.Errorf("refused callers spent model time: %q, then %q", before, after)
 	}
 
-	for _, own := range tenants {
+	for i, own := range tenants {
+		wantOnlyOwnListed(t, own.at(sidecar.URL), own, tenants[1-i])
 		wantCurrent(t, s.Engine, own.index, 1)
 		if stored := string(s.Do(t, "GET", "/"+own.index+"/_doc/1?_source=text", nil)); !strings.Contains(stored, own.word+"tree") {
 			t.Errorf("%s was overwritten: %s", own.index, stored)
@@ -113,6 +104,20 @@ func tenantsAreIsolated(t *testing.T, s secured) {
 		if log := sidecar.Log(); strings.Contains(log, own.word+"tree") || strings.Contains(log, own.password) || strings.Contains(log, s.Password) {
 			t.Error("the log holds a password or a document")
 		}
+	}
+}
+
+// wantOnlyOwnListed makes the requests that span indices.
+func wantOnlyOwnListed(t *testing.T, visitor caller, own, other tenant) {
+	// A pattern is refused by one engine, and narrowed to what the caller may read by the other.
+	for _, query := range []string{`{"match":{"splade":"` + sampleQuery + `"}}`, `{"splade":{"query":"` + sampleQuery + `"}}`} {
+		r := visitor.send(t, "POST", "/"+testenv.Prefix(t)+"*/_search", `{"explain":true,"query":`+query+`}`)
+		if seen := fmt.Sprint(string(r.body), r.header); strings.Contains(seen, other.index) || strings.Contains(seen, other.word+"tree") {
+			t.Errorf("a search of every index: %s", r)
+		}
+	}
+	if listed := string(visitor.ok(t, "POST", "/_spladecar/page/indices", `{}`).body); !strings.Contains(listed, own.index) || strings.Contains(listed, other.index) {
+		t.Errorf("the page should list only %s: %s", own.index, listed)
 	}
 }
 

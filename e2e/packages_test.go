@@ -39,6 +39,9 @@ func TestPackagesRunWithoutTheCheckout(t *testing.T) {
 	for _, program := range []string{"installed/bin/spladecar", "link"} {
 		t.Run(program, func(t *testing.T) { useAsOrdinaryUser(t, folder, program) })
 	}
+	// The unit is checked here because systemd wants its program to exist.
+	shell(`sed "s|/usr/local|$PWD/installed|" installed/share/doc/spladecar/deploy/spladecar.service >spladecar.service
+		` + testenv.Program(t, "systemd-analyze", "systemd") + ` verify --recursive-errors=no ./spladecar.service`)
 	for _, file := range []string{
 		"bin/spladecar-parity", "share/bash-completion/completions/spladecar", "share/doc/spladecar/LICENSE",
 		"share/doc/spladecar/licenses/onnxruntime/ThirdPartyNotices.txt", "share/doc/spladecar/licenses/rust/tokenizers/LICENSE",
