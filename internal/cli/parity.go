@@ -64,7 +64,7 @@ func newParityCommand(app *App) *cobra.Command {
 	flags.IntVar(&o.MaxDocs, "max-docs", o.MaxDocs, "sample an index that has more documents")
 	flags.StringVar(&p.sidecar, "sidecar", "", "encode through the spladecar serve at this URL")
 	flags.IntVar(&o.Reencode, "reencode", o.Reencode, "documents to encode again and compare with their stored weights")
-	flags.Float32Var(&o.Tolerance, "tolerance", o.Tolerance, "how far such a weight may be off, as a share of the document's largest")
+	flags.Float32Var(&o.Tolerance, "tolerance", o.Tolerance, "how far such a vector may be off, as a share of its length")
 	flags.DurationVar(&o.Grace, "grace", o.Grace, "how long the follower gets to repair stale weights")
 	flags.StringVar(&p.baseline, "baseline", "", "fail if scoring has moved since this file was recorded")
 	flags.BoolVar(&p.update, "update", false, "record the --baseline file, if the run passes")

@@ -82,6 +82,18 @@ func TestMovingFromOpenSearch2To3(t *testing.T) {
 	wantExact(t, run(t, three, restored, "--baseline", baseline), 500, report.Baseline)
 }
 
+// A DistilBERT, the size of the default model, has more int8 error than the small test model.
+func TestInt8OfALargerModelIsClose(t *testing.T) {
+	e, model := testenv.OpenSearch(t), "--model="+testenv.Model(t, "distil")
+	index := e.Index(t, "int8")
+	e.MustRun(t, "enable", index, "--from", "text", model)
+	e.MustRun(t, "load", index, smallCorpus(t), "--precision=int8", model)
+	found := run(t, e, index, "--draw=3", "--precision=float32", model)
+	if wantOK(t, found); found.Check(report.Encoding).Close != 60 {
+		t.Errorf("want close weights:\n%s", table(found))
+	}
+}
+
 // The user has the rights that the manual lists, and none to write.
 func TestSecuredCluster(t *testing.T) {
 	e := testenv.Named(t, "os2-secure")

@@ -112,7 +112,7 @@ func TestFaultsInTheWeights(t *testing.T) {
 		plant func(*document)
 	}{
 		{"stale weights", func(d *document) { d.Text = other.Text }},
-		{"weight", func(d *document) { d.Weights["~panthers"] += 0.6 }},
+		{"weight", func(d *document) { d.Weights["~panthers"] += 0.1 }},
 		{"truncated weights", func(d *document) { withoutKeys(d, func(key string) bool { return isTerm(key) && key > "~p" }) }},
 		{"model", func(d *document) { // another model's stamp
 			withoutKeys(d, func(key string) bool { return key[0] == '@' })

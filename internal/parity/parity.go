@@ -40,7 +40,7 @@ type Options struct {
 	Encoder Encoder
 	// Reencode is the number of documents that are encoded again.
 	Reencode int
-	// Tolerance is how far a weight may then be from the stored one, as a share of the document's largest.
+	// Tolerance is how far a stored vector may then be from the fresh one, as a share of its length.
 	Tolerance float32
 	// Grace is how long the follower is given to repair stale weights.
 	Grace time.Duration
@@ -58,7 +58,7 @@ type Search struct {
 
 // Defaults returns the options of a run with no flags.
 func Defaults() Options {
-	return Options{Draw: 100, Seed: 1, Top: 20, MaxDocs: 200_000, Reencode: 100, Tolerance: 0.1, Grace: 5 * time.Second, Log: slog.New(slog.DiscardHandler)}
+	return Options{Draw: 100, Seed: 1, Top: 20, MaxDocs: 200_000, Reencode: 100, Tolerance: 0.15, Grace: 5 * time.Second, Log: slog.New(slog.DiscardHandler)}
 }
 
 // Check compares the engine with the reference on every open index behind an expression. It writes nothing.
