@@ -18,6 +18,7 @@ const (
 	sharpness = 4.0
 
 	steps        = 60
+	batchSize    = 500
 	learningRate = 0.15
 	// Adam gives every term the same pace however small its gradient. A large epsilon leaves alone the rare terms,
 	// which cost little, mean much, and are in too few training queries to defend themselves.
@@ -74,11 +75,12 @@ func (o *objective) learn(ctx context.Context, lambda float64) ([]byte, error) {
 	const beta1, beta2 = 0.9, 0.99
 	n, w := len(o.ids), o.newWorkspace()
 	shifts, gradient, mean, square := make([]float64, n), make([]float64, n), make([]float64, n), make([]float64, n)
+	batches := slices.Collect(slices.Chunk(o.rankings, batchSize))
 	for step := 1.0; step <= steps; step++ {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		o.loss(w, lambda, shifts, gradient)
+		o.loss(w, batches[int(step)%len(batches)], lambda, shifts, gradient)
 		rate := learningRate * (1 - (step-1)/steps) / (1 - math.Pow(beta1, step))
 		correction := 1 - math.Pow(beta2, step)
 		for j, g := range gradient {

@@ -56,8 +56,8 @@ func (o *objective) activate(logit float64) (weight, slope float64) {
 	return weight, slope
 }
 
-// loss returns the loss at shifts and writes its gradient.
-func (o *objective) loss(w *workspace, lambda float64, shifts, gradient []float64) float64 {
+// loss returns the loss at shifts, over some of the rankings, and writes its gradient.
+func (o *objective) loss(w *workspace, batch []ranking, lambda float64, shifts, gradient []float64) float64 {
 	total := 0.0
 	for j, shift := range shifts {
 		mean := 0.0
@@ -70,8 +70,8 @@ func (o *objective) loss(w *workspace, lambda float64, shifts, gradient []float6
 			w.gradients[p] = 2 * lambda * mean / o.documents
 		}
 	}
-	share := 1 / float64(len(o.rankings))
-	for _, r := range o.rankings {
+	share := 1 / float64(len(batch))
+	for _, r := range batch {
 		total += share * r.divergence(w, share)
 	}
 	for j := range shifts {

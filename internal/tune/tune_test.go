@@ -40,20 +40,20 @@ func TestGradientMatchesFiniteDifferences(t *testing.T) {
 		o := randomObjective(random, activation)
 		w, n := o.newWorkspace(), len(o.ids)
 		shifts, gradient, unused := make([]float64, n), make([]float64, n), make([]float64, n)
-		if loss := o.loss(w, 0, shifts, gradient); math.Abs(loss) > 1e-12 {
+		if loss := o.loss(w, o.rankings, 0, shifts, gradient); math.Abs(loss) > 1e-12 {
 			t.Errorf("%s: divergence without shifts = %g", activation, loss)
 		}
 		for j := range shifts {
 			shifts[j] = random.Float64()
 		}
 		for _, lambda := range []float64{0, 0.5} {
-			o.loss(w, lambda, shifts, gradient)
+			o.loss(w, o.rankings, lambda, shifts, gradient)
 			for j, shift := range shifts {
 				const h = 1e-6
 				shifts[j] = shift + h
-				above := o.loss(w, lambda, shifts, unused)
+				above := o.loss(w, o.rankings, lambda, shifts, unused)
 				shifts[j] = shift - h
-				below := o.loss(w, lambda, shifts, unused)
+				below := o.loss(w, o.rankings, lambda, shifts, unused)
 				shifts[j] = shift
 				if want := (above - below) / (2 * h); math.Abs(gradient[j]-want) > 1e-8 || lambda > 0 && want == 0 {
 					t.Errorf("%s, lambda %g, term %d: gradient = %g, finite difference = %g", activation, lambda, j, gradient[j], want)
