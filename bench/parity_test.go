@@ -76,7 +76,8 @@ func timeReference(documents, queries []string) referenceRates {
 		ranker = index.Ranker(compare.BM25{K1: compare.DefaultK1, B: compare.DefaultB})
 		search()
 	})
-	return referenceRates{float64(len(documents)) / indexing, float64(len(queries)) / quickestOf(3, search)}
+	runtime.GC() // or the garbage of indexing is collected during the searches
+	return referenceRates{float64(len(documents)) / indexing, float64(len(queries)) / quickestOf(5, search)}
 }
 
 // quickestOf returns the seconds that the quickest of some runs takes.

@@ -51,7 +51,7 @@ def main() -> None:
         indexing = fastest(partial(index, retriever, documents), 2)
         # To bm25s, 0 threads means no pool at all.
         searching = min(
-            fastest(partial(retrieve, retriever, queries, threads), 3) for threads in (0, len(os.sched_getaffinity(0)))
+            fastest(partial(retrieve, retriever, queries, threads), 5) for threads in (0, len(os.sched_getaffinity(0)))
         )
         figures[backend] = {"documents": len(documents) / indexing, "queries": len(queries) / searching}
     json.dump(figures, sys.stdout)
