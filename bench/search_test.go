@@ -33,18 +33,16 @@ const (
 type searchWay struct {
 	name, url string
 	body      func(text string) string
-	took      []time.Duration
-	hits      [][]string
+	// exact is the place in the list of the way whose hits this one should have.
+	exact int
+	took  []time.Duration
+	hits  [][]string
 }
 
 // BenchmarkSparseSearch times the top ten of 100,000 passages for SciFact's 300 queries, each asked once of each side.
 func BenchmarkSparseSearch(b *testing.B) {
 	e := testenv.Named(b, "os2-neural")
-	compareSearches(b, e, passageIndex(b, e))
-}
-
-func compareSearches(b *testing.B, e *testenv.Engine, index string) {
-	ways := searchWays(b, e, index)
+	ways := searchWays(b, e, passageIndex(b, e))
 	for _, text := range sciFactTexts(b)[:warmUpSearches] {
 		for _, way := range ways {
 			way.search(b, strings.Join(strings.Fields(text)[:12], " "))
@@ -66,7 +64,7 @@ func compareSearches(b *testing.B, e *testenv.Engine, index string) {
 	for _, way := range ways {
 		slices.Sort(way.took)
 		p50, p95 := way.took[len(way.took)/2], way.took[len(way.took)*95/100]
-		b.Logf("%-42s p50 %5.2f ms  p95 %5.2f ms  top-10 agreement %.4f", way.name, 1000*p50.Seconds(), 1000*p95.Seconds(), way.agreement(ways[0]))
+		b.Logf("%-42s p50 %5.2f ms  p95 %5.2f ms  top-10 agreement %.4f", way.name, 1000*p50.Seconds(), 1000*p95.Seconds(), way.agreement(ways[way.exact]))
 	}
 }
 
@@ -125,7 +123,10 @@ func searchWays(b *testing.B, e *testenv.Engine, index string) []*searchWay {
 		{name: "text in: the same, counting hits", url: proxied, body: func(text string) string {
 			return fmt.Sprintf(`{"_source":false,"query":{"match":{"splade":%s}}}`, quoted(text))
 		}},
-		{name: "text in: hybrid through the proxy", url: proxied, body: func(text string) string {
+		{name: "text in: hybrid, exact", url: proxied, exact: 6, body: func(text string) string {
+			return body(`{"splade":{"query":%s,"exact":true}}`, quoted(text))
+		}},
+		{name: "text in: hybrid in two phases", url: proxied, exact: 6, body: func(text string) string {
 			return body(`{"splade":%s}`, quoted(text))
 		}},
 	}

@@ -1,13 +1,9 @@
 package search
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
-	"spladecar/expand"
 	"spladecar/internal/query"
 )
 
@@ -21,7 +17,7 @@ type forms struct {
 	full dsl
 	// uncut is full without its cut by score.
 	uncut dsl
-	// sparse is set if full is a plain dot product, which may have a faster form.
+	// sparse is set if full is made from it, uncut, and so may have a faster form.
 	sparse *sparseQuery
 	// marks matches the words to highlight.
 	marks dsl
@@ -38,7 +34,8 @@ func (j *job) build(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.speedUp(ctx)
+	j.speedUp()
+	return nil
 }
 
 func (j *job) buildClause(ctx context.Context, c *clause) error {
@@ -116,7 +113,7 @@ func (b builder) forms(ctx context.Context) (f forms, err error) {
 		}
 	}
 	if ratio := b.minRatio(); ratio > 0 && !isNone(f.full) {
-		best, err := b.best(ctx, f.full)
+		best, err := b.best(ctx, f.full, nil)
 		return forms{full: atLeast(f.full, ratio*best), uncut: f.full, marks: f.marks}, err
 	}
 	return f, nil
@@ -133,11 +130,12 @@ func (b builder) minRatio() float32 {
 	return 0
 }
 
-func (b builder) best(ctx context.Context, q dsl) (float32, error) {
+// best probes for the best score of q, which a rescorer may complete.
+func (b builder) best(ctx context.Context, q, rescore dsl) (float32, error) {
 	if isNone(q) {
 		return 0, nil
 	}
-	return b.job.bestScore(ctx, q, slices.Concat(b.target.only, b.clause.within.filters()))
+	return b.job.bestScore(ctx, filtered(q, slices.Concat(b.target.only, b.clause.within.filters())...), rescore)
 }
 
 func (b builder) scored(ctx context.Context) (f forms, err error) {
@@ -152,104 +150,9 @@ func (b builder) scored(ctx context.Context) (f forms, err error) {
 	case query.Expand:
 		f.full, err = b.expanded(ctx, room)
 	case query.Hybrid:
-		f.full, err = b.hybrid(ctx, room)
+		f, err = b.hybrid(ctx, room)
 	case query.Sparse:
 		f, err = b.sparse(ctx, room)
 	}
 	return f, err
-}
-
-func (b builder) sparse(ctx context.Context, room int) (forms, error) {
-	terms, err := b.sparseTerms(ctx, room)
-	if err != nil || len(terms) == 0 {
-		return forms{full: matchNone}, err
-	}
-	// A clause that is the whole search gets its guard at no cost, from speedUp.
-	guarded := b.job.layout.alone && b.minRatio() == 0
-	if !guarded {
-		guarded, err = b.needsGuard(ctx)
-	}
-	return forms{full: dotProduct(b.target.field, terms, guarded), sparse: &sparseQuery{b.target.field, terms}}, err
-}
-
-// needsGuard reports whether a dot product has to check each document's stamp, so that two recipes never meet in
-// a ranking. Beside other filters the check is cheap. Without any it doubles the engine's time, so we first ask
-// whether there is a document that would fail it.
-func (b builder) needsGuard(ctx context.Context) (bool, error) {
-	if b.job.portable || len(b.target.only) > 0 || len(b.clause.within.filters()) > 0 {
-		return true, nil
-	}
-	return b.job.exceeds(ctx, negate(stamped(b.target.field)), 0)
-}
-
-// sparseTerms returns the query's heaviest terms, as many as there is room for.
-func (b builder) sparseTerms(ctx context.Context, room int) (expand.Vector, error) {
-	encoder, err := b.job.sparseEncoder(b.target)
-	if err != nil {
-		return nil, err
-	}
-	terms, err := query.SparseTerms(ctx, encoder, b.clause.text, b.job.frequencies(b.target))
-	terms = terms[:min(len(terms), room)]
-	if b.job.listTerms {
-		typed := query.TokenSet(encoder, b.clause.text)
-		for _, term := range terms {
-			b.job.terms = append(b.job.terms, Term{term.Token, term.Weight, !typed[term.Token]})
-		}
-	}
-	return terms, err
-}
-
-// hybrid divides each side by its best score, so that neither side's scale decides.
-func (b builder) hybrid(ctx context.Context, room int) (dsl, error) {
-	terms, err := b.sparseTerms(ctx, room/2)
-	if err != nil {
-		return nil, err
-	}
-	keyword, err := b.keyword(ctx, room-len(terms))
-	if err != nil {
-		return nil, err
-	}
-	guarded, err := b.needsGuard(ctx)
-	if err != nil {
-		return nil, err
-	}
-	field, sparse := b.target.field, dotProduct(b.target.field, terms, guarded)
-	var keywordBoost, sparseBoost float32
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		keywordBoost, err = b.balance(ctx, keyword, sideWeight(b.clause.keywordWeight, b.target.weights.KeywordWeight))
-		return err
-	})
-	group.Go(func() (err error) {
-		sparseBoost, err = b.balance(ctx, sparse, sideWeight(b.clause.sparseWeight, b.target.weights.SparseWeight))
-		return err
-	})
-	err = group.Wait()
-	var parts []dsl
-	if keywordBoost > 0 {
-		parts = append(parts, boosted(keyword, keywordBoost))
-	}
-	if sparseBoost > 0 && guarded {
-		parts = append(parts, boosted(sparse, sparseBoost))
-	} else if sparseBoost > 0 {
-		parts = append(parts, features(field, terms, sparseBoost)...) // one flat disjunction takes half the time of two
-	}
-	return anyOf(parts...), err
-}
-
-// balance returns a side's boost, or 0 if it is to be left out.
-func (b builder) balance(ctx context.Context, side dsl, weight float32) (float32, error) {
-	if weight == 0 || isNone(side) {
-		return 0, nil
-	}
-	best, err := b.best(ctx, side)
-	return query.Balance(weight, best), err
-}
-
-// sideWeight takes the clause's weight, which may be zero, else the index's, else 1.
-func sideWeight(ofClause *float32, ofIndex float32) float32 {
-	if ofClause != nil {
-		return *ofClause
-	}
-	return cmp.Or(ofIndex, 1)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"spladecar/expand"
+	"spladecar/internal/query"
 	"spladecar/mappings"
 )
 
@@ -30,12 +31,6 @@ const (
 	manyHits = 10_000
 )
 
-// A sparseQuery is a clause that is nothing but a dot product.
-type sparseQuery struct {
-	field *mappings.Field
-	terms expand.Vector
-}
-
 // plainMembers are the members of a search that do not mind if a post_filter and a rescorer do part of the query's work.
 var plainMembers = []string{
 	"query", "size", "from", "track_total_hits", "highlight", "pit", "timeout", "profile", "stats",
@@ -50,42 +45,47 @@ func (j *job) isPlain() bool {
 }
 
 // speedUp moves work out of a plain search's query, to where the engine does it for few documents.
-func (j *job) speedUp(ctx context.Context) error {
+func (j *job) speedUp() {
 	c := j.clauses[0]
 	if !j.layout.plain || c.sparse == nil {
-		return nil
+		return
 	}
-	field, terms := c.sparse.field, c.sparse.terms
-	heavy, err := j.firstPhase(ctx, c)
-	if err != nil {
-		return err
+	q := *c.sparse
+	if j.layout.alone && c.mode == query.Sparse {
+		j.body.set("post_filter", stamped(q.field))
+		q.guarded = false
 	}
-	if heavy < len(terms) {
-		light := boosted(dotProduct(field, terms[heavy:], false), c.boost)
-		j.body.set("rescore", object(pair{"window_size", integer(rescoreWindow)}, pair{"query", object(pair{"rescore_query", light})}))
-	} else if !j.layout.alone {
-		return nil
+	if rescore := q.secondPhase(c.boost); rescore != nil {
+		j.body.set("rescore", rescore)
 	}
-	if j.layout.alone {
-		j.body.set("post_filter", stamped(field))
-	}
-	c.fast = named(boosted(dotProduct(field, terms[:heavy], !j.layout.alone), c.boost), c.name)
-	return nil
+	c.fast = named(boosted(q.over(q.terms[:q.heavy]), c.boost), c.name)
 }
 
-// firstPhase returns how many of the terms find the candidates. That is all of them unless the heavy ones alone
+// secondPhase returns the rescorer that adds the light terms, or nil if there are none.
+func (q sparseQuery) secondPhase(boost float32) dsl {
+	if q.heavy == len(q.terms) {
+		return nil
+	}
+	light := boosted(dotProduct(q.field, q.terms[q.heavy:], q.guarded), boost*q.boost)
+	return object(pair{"window_size", integer(rescoreWindow)}, pair{"query", object(pair{"rescore_query", light})})
+}
+
+// heavyTerms returns how many of the terms find the candidates. That is all of them unless the heavy ones alone
 // match more documents than the search counts or can page through, which keeps its total and its pages full.
-func (j *job) firstPhase(ctx context.Context, c *clause) (int, error) {
-	field, terms := c.sparse.field, c.sparse.terms
+func (b builder) heavyTerms(ctx context.Context, terms expand.Vector) (int, error) {
+	j, c, field := b.job, b.clause, b.target.field
+	if !j.layout.plain || c.exact || len(b.target.only) > 0 || b.minRatio() > 0 {
+		return len(terms), nil
+	}
 	heavy := slices.IndexFunc(terms, func(t expand.Term) bool { return t.Weight < heavyRatio*terms[0].Weight })
 	size, _ := strconv.Atoi(cmp.Or(j.option("size"), "10"))
 	counted, bounded := j.countedHits()
-	if c.exact || heavy < 0 || len(terms)-heavy < minLightTerms || size < 1 || size > maxTwoPhaseSize || !bounded {
+	if heavy < 0 || len(terms)-heavy < minLightTerms || size < 1 || size > maxTwoPhaseSize || !bounded {
 		return len(terms), nil
 	}
 	var enough bool
 	var err error
-	if j.layout.alone && counted == 0 {
+	if j.layout.alone && counted == 0 && c.mode == query.Sparse {
 		// With no filter and no total, a large index is assurance enough, and that is known without a call.
 		enough, err = j.isLarge(ctx, field)
 	} else {

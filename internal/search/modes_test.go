@@ -76,7 +76,8 @@ func (s *site) highlighting(t *testing.T) {
 
 func (s *site) twoPhases(t *testing.T) {
 	const text = "Does obesity raise the risk of death from cancer in women?"
-	clause := fmt.Sprintf(`{"match":{"splade":%q}}`, text)
+	clause := fmt.Sprintf(`{"splade":{"query":%q,"mode":"sparse"}}`, text)
+	hybrid := fmt.Sprintf(`{"splade":{"query":%q,"boost":3}}`, text)
 	// Two phases are for large indices. The padding has the query's heaviest term, too lightly to rank high.
 	index := s.newIndex(t, "large", s.papers, s.plan())
 	terms, _ := s.encoder.Query(t.Context(), text)
@@ -100,6 +101,8 @@ func (s *site) twoPhases(t *testing.T) {
 		{clause, `,"track_total_hits":false`, true},
 		{clause, ``, true},
 		{inYear, ``, true},
+		{hybrid, ``, true},
+		{strings.Replace(inYear, clause, hybrid, 1), ``, true},
 		{strings.Replace(inYear, "2000", "2001", 1), `,"track_total_hits":false`, false},
 		{`{"bool":{"must":` + clause + `,"boost":2}}`, ``, false},
 		{clause, `,"size":50`, false},
@@ -110,8 +113,7 @@ func (s *site) twoPhases(t *testing.T) {
 		{clause, `,"sort":["_score","n"]`, false},
 	} {
 		got, phased := run(c.query, c.more)
-		exact := strings.Replace(c.query, clause, fmt.Sprintf(`{"splade":{"query":%q,"mode":"sparse","exact":true}}`, text), 1)
-		want, exactPhased := run(exact, c.more)
+		want, exactPhased := run(strings.Replace(c.query, `"query":`, `"exact":true,"query":`, 1), c.more)
 		if phased != c.phased || exactPhased || !slices.Equal(got.ids(), want.ids()) || got.Hits.Total != want.Hits.Total {
 			t.Errorf("%s%s: two phases %v, %v of %v, want %v, %v of %v", c.query, c.more, phased, got.ids(), got.Hits.Total, c.phased, want.ids(), want.Hits.Total)
 		}
@@ -122,15 +124,16 @@ func (s *site) twoPhases(t *testing.T) {
 		}
 	}
 
-	seen := map[string]bool{}
-	for from := 0; from < 300; from += 20 {
-		page, _ := run(clause, fmt.Sprintf(`,"size":20,"from":%d`, from))
-		for _, id := range page.ids() {
-			seen[id] = true
+	for _, query := range []string{clause, hybrid} {
+		seen := map[string]bool{}
+		for from := 0; from < 300; from += 20 {
+			for _, id := range s.post(t, "/"+index+"/_search", fmt.Sprintf(`{"query":%s,"_source":false,"size":20,"from":%d}`, query, from)).ids() {
+				seen[id] = true
+			}
 		}
-	}
-	if len(seen) != 300 {
-		t.Errorf("15 pages of 20, past the end of the second phase's window, hold %d different hits", len(seen))
+		if len(seen) != 300 {
+			t.Errorf("%s: 15 pages of 20, past the end of the second phase's window, hold %d different hits", query, len(seen))
+		}
 	}
 }
 

@@ -33,9 +33,8 @@ func (j *job) probe(ctx context.Context, filterPath string, reply any, members .
 	return j.Caller.JSON(ctx, http.MethodPost, cluster.Path(j.Index, "_search")+"?"+params.Encode(), object(members...), reply)
 }
 
-// bestScore returns the highest score that q gives a document which passes the filters, or 0 if none matches.
-func (j *job) bestScore(ctx context.Context, q dsl, filters []dsl) (float32, error) {
-	q = filtered(q, filters...)
+// bestScore returns the highest score that q gives a document, or 0 if none matches. rescore may be nil.
+func (j *job) bestScore(ctx context.Context, q, rescore dsl) (float32, error) {
 	j.mu.Lock()
 	best, known := j.best[string(q)]
 	j.mu.Unlock()
@@ -44,18 +43,21 @@ func (j *job) bestScore(ctx context.Context, q dsl, filters []dsl) (float32, err
 	}
 	var reply struct {
 		Hits struct {
-			Best float32 `json:"max_score"`
+			Hits [1]struct {
+				Score float32 `json:"_score"`
+			} `json:"hits"`
 		} `json:"hits"`
 	}
-	err := j.probe(ctx, "hits.max_score", &reply,
-		pair{"size", dsl("1")}, pair{"_source", dsl("false")}, pair{"track_total_hits", dsl("false")}, pair{"query", q})
+	err := j.probe(ctx, "hits.hits._score", &reply,
+		pair{"size", dsl("1")}, pair{"_source", dsl("false")}, pair{"track_total_hits", dsl("false")}, pair{"query", q}, pair{"rescore", rescore})
 	if err != nil {
 		return 0, fmt.Errorf("find the best score: %w", err)
 	}
+	best = reply.Hits.Hits[0].Score
 	j.mu.Lock()
-	j.best[string(q)] = reply.Hits.Best
+	j.best[string(q)] = best
 	j.mu.Unlock()
-	return reply.Hits.Best, nil
+	return best, nil
 }
 
 // exceeds reports whether more than n documents match q. The engine stops counting there.

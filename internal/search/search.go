@@ -2,7 +2,7 @@
 // It finds our clauses in a request and writes ordinary DSL in their place.
 //
 // A request goes through three steps. The walker (walk.go, clause.go, querystring.go) finds the clauses. The builder
-// (target.go, build.go, keyword.go, probe.go) gives each its DSL. Then the body is put together (fast.go, assemble.go).
+// (target.go, build.go, sparse.go, keyword.go, probe.go) gives each its DSL. Then the body is put together (fast.go, assemble.go).
 package search
 
 import (
