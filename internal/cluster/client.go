@@ -107,7 +107,7 @@ func (c *Client) call(ctx context.Context, method, path string, body any) (http.
 		return nil, nil, fmt.Errorf("cannot reach the cluster at %s: %w", c.address, err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	reply, err := ReadAll(response.Body, response.ContentLength)
+	reply, err := readAll(response.Body, response.ContentLength)
 	// opensearch-go hides a failed read, which then shows only as a short body.
 	if err == nil && method != http.MethodHead && int64(len(reply)) < response.ContentLength {
 		err = io.ErrUnexpectedEOF
@@ -152,8 +152,8 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body any) 
 	return request, nil
 }
 
-// ReadAll reads a body of the announced length, or of any length if that is negative, with few copies.
-func ReadAll(body io.Reader, length int64) ([]byte, error) {
+// readAll reads a body of the announced length, or of any length if that is negative, with few copies.
+func readAll(body io.Reader, length int64) ([]byte, error) {
 	if length < 0 {
 		return io.ReadAll(body)
 	}

@@ -1,15 +1,19 @@
 package cluster
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -126,4 +130,41 @@ func TestConnectNamesTheCause(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", url, err, want)
 		}
 	}
+}
+
+func TestConnectionsAreKeptUntilTheServerClosesThem(t *testing.T) {
+	var opened atomic.Int64
+	server := httptest.NewUnstartedServer(echo(false))
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			opened.Add(1)
+		}
+	}
+	server.Start()
+	defer server.Close()
+	client := connect(t, Config{URL: server.URL})
+	wantEcho(t, client, "|body|")
+	server.CloseClientConnections()
+	wantEcho(t, client, "|body|")
+	wantEcho(t, client, "|body|")
+	if got := opened.Load(); got != 2 {
+		t.Errorf("opened %d connections, want 2", got)
+	}
+}
+
+func TestACancelledCallEndsAndLeavesNoReplyForTheNext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			cancel()
+			<-r.Context().Done()
+		}
+		echo(false)(w, r)
+	}))
+	defer server.Close()
+	client := connect(t, Config{URL: server.URL})
+	if _, err := client.Do(ctx, "GET", "/slow", nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	wantEcho(t, client, "/a/b%2Fc%2B|")
 }

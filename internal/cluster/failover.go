@@ -11,36 +11,48 @@ import (
 	"time"
 )
 
+const (
+	// idleTime is below the 60 s after which common load balancers drop a connection.
+	idleTime      = 45 * time.Second
+	handshakeTime = 10 * time.Second
+	bufferSize    = 32 << 10
+)
+
+var dialer = net.Dialer{Timeout: 3 * time.Second, KeepAlive: 15 * time.Second}
+
 // failover sends each request to the address that last worked. It moves on only when no connection could be
 // made, since then nothing was sent and nothing can happen twice.
 type failover struct {
 	addresses []*url.URL
 	current   atomic.Int64
 	transport *http.Transport
+	// inline has an entry for each address, which is nil where the environment names a proxy.
+	inline []*inline
 }
 
 func newFailover(addresses []*url.URL, config *tls.Config) *failover {
-	return &failover{addresses: addresses, transport: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: 256,
-		// Below the 60 s after which common load balancers drop a connection.
-		IdleConnTimeout:       45 * time.Second,
-		ExpectContinueTimeout: time.Second,
-		DisableCompression:    true,
-		WriteBufferSize:       32 << 10,
-		ReadBufferSize:        32 << 10,
+	f := &failover{addresses: addresses, inline: make([]*inline, len(addresses)), transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, TLSClientConfig: config, TLSHandshakeTimeout: handshakeTime,
+		MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTime, ExpectContinueTimeout: time.Second,
+		DisableCompression: true, WriteBufferSize: bufferSize, ReadBufferSize: bufferSize,
 	}}
+	for i, address := range addresses {
+		if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: address}); proxy == nil && err == nil {
+			f.inline[i] = &inline{address: address, tls: config}
+		}
+	}
+	return f
 }
 
 func (f *failover) RoundTrip(request *http.Request) (response *http.Response, err error) {
 	first := int(f.current.Load())
 	for i := range f.addresses {
 		n := (first + i) % len(f.addresses)
-		last := i == len(f.addresses)-1
-		if response, err = f.transport.RoundTrip(addressed(request, f.addresses[n], last)); !NeverSent(err) {
+		var transport http.RoundTripper = f.transport
+		if small := f.inline[n]; small != nil && small.takes(request) {
+			transport = small
+		}
+		if response, err = transport.RoundTrip(addressed(request, f.addresses[n], i == len(f.addresses)-1)); !NeverSent(err) {
 			f.current.Store(int64(n))
 			break
 		}

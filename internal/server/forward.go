@@ -3,70 +3,107 @@ package server
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httputil"
-	"strconv"
 	"strings"
 	"sync"
 
 	"spladecar/ingest"
-	"spladecar/internal/cluster"
 )
 
-// askFirstAbove is the size from which a body that we enlarged waits for the engine's 100 Continue. A refusal then
-// arrives as a 413, where it could otherwise break the connection and leave the outcome unknown.
-const askFirstAbove = 1 << 20
+// hopByHop lists the headers that belong to one connection (RFC 9110, section 7.6.1).
+var hopByHop = []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 
-// A replyEditor returns what a client gets in place of a successful JSON reply. It may return the reply itself.
-type replyEditor func(reply []byte) []byte
-
-type editorKey struct{}
-
+// newProxy returns what streams the requests that we have no need to read.
 func (s *Server) newProxy() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Transport: s.client.Transport(), BufferPool: &bufferPool{}, ModifyResponse: editReply,
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			s.writeError(w, r, fmt.Errorf("%w: %w", errConnectionLost, err))
-		},
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-		Rewrite: func(p *httputil.ProxyRequest) {
-			// The transport fills in the host. Path and query stay as the client wrote them.
-			p.Out.URL.Scheme, p.Out.URL.RawPath, p.Out.URL.RawQuery = "http", escapedPath(p.In.URL), p.In.URL.RawQuery
-			p.Out.Header["X-Forwarded-For"] = p.In.Header["X-Forwarded-For"]
-			p.SetXForwarded()
-			p.Out.Header.Del("Expect")
-			if p.In.Context().Value(editorKey{}) != nil && p.In.Header.Get("Accept-Encoding") != "" {
-				if p.Out.Header.Del("Accept-Encoding"); strings.Contains(p.In.Header.Get("Accept-Encoding"), "gzip") {
-					p.Out.Header.Set("Accept-Encoding", "gzip")
-				}
-			}
-		},
+		Rewrite: aim, Transport: s.client.Transport(), BufferPool: &copyBuffers{},
+		ErrorLog:     slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) { s.writeError(w, r, connectionLost(err)) },
 	}
 }
 
-// forward sends r to the cluster and the reply to w: streamed if edit is nil.
-func (s *Server) forward(w http.ResponseWriter, r *http.Request, edit replyEditor) {
-	if edit != nil {
-		r = r.WithContext(context.WithValue(r.Context(), editorKey{}, edit))
-	}
-	s.proxy.ServeHTTP(w, r)
+// aim makes a request one for the cluster. The transport fills in the host; path and query stay as the client wrote them.
+func aim(p *httputil.ProxyRequest) {
+	p.Out.URL.Scheme, p.Out.URL.RawPath, p.Out.URL.RawQuery = "http", escapedPath(p.In.URL), p.In.URL.RawQuery
+	p.Out.Header["X-Forwarded-For"] = p.In.Header["X-Forwarded-For"]
+	p.SetXForwarded()
+	p.Out.Header.Del("Expect")
 }
 
-func editReply(response *http.Response) error {
-	edit, ok := response.Request.Context().Value(editorKey{}).(replyEditor)
-	if !ok || response.StatusCode/100 != 2 || !isJSON(response.Header.Get("Content-Type"), -1) {
-		return nil
+func connectionLost(err error) error { return fmt.Errorf("%w: %w", errConnectionLost, err) }
+
+// outbound returns the request to send for r, with a reply that we can read.
+func outbound(r *http.Request) *http.Request {
+	out, target := *r, *r.URL
+	out.URL, out.Header, out.RequestURI, out.Close, out.Trailer = &target, endToEnd(maps.Clone(r.Header)), "", false, nil
+	aim(&httputil.ProxyRequest{In: r, Out: &out})
+	if out.ContentLength == 0 {
+		out.Body = nil
 	}
-	raw, err := readReply(response)
+	if accepted := out.Header.Get("Accept-Encoding"); strings.Contains(accepted, "gzip") {
+		out.Header.Set("Accept-Encoding", "gzip")
+	} else {
+		out.Header.Del("Accept-Encoding")
+	}
+	return &out
+}
+
+func endToEnd(header http.Header) http.Header {
+	for name := range strings.SplitSeq(header.Get("Connection"), ",") {
+		header.Del(strings.TrimSpace(name))
+	}
+	for _, name := range hopByHop {
+		delete(header, name)
+	}
+	return header
+}
+
+// exchange sends an outbound request and reads the whole reply into buffer.
+func (s *Server) exchange(out *http.Request, buffer *bytes.Buffer) (*ingest.Reply, error) {
+	response, err := s.client.Transport().RoundTrip(out)
+	if err != nil {
+		return nil, connectionLost(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	buffer.Grow(int(max(0, response.ContentLength)) + bytes.MinRead)
+	if _, err := buffer.ReadFrom(response.Body); err != nil {
+		return nil, connectionLost(err)
+	}
+	return &ingest.Reply{Status: response.StatusCode, Header: endToEnd(response.Header), Body: buffer.Bytes()}, nil
+}
+
+// forward sends r to the cluster, and answers with what edit makes of a successful JSON reply.
+func (s *Server) forward(w http.ResponseWriter, r *http.Request, edit func(reply []byte) []byte) error {
+	buffer := replyBuffers.Get().(*bytes.Buffer)
+	defer func() {
+		if buffer.Reset(); buffer.Cap() <= 1<<20 {
+			replyBuffers.Put(buffer)
+		}
+	}()
+	reply, err := s.exchange(outbound(r), buffer)
 	if err != nil {
 		return err
 	}
-	plain := raw
-	decoder, err := decompress(response.Header.Get("Content-Encoding"), raw)
+	if reply.Status/100 == 2 && isJSON(reply.Header.Get("Content-Type"), -1) {
+		if err := editReply(reply, edit); err != nil {
+			return connectionLost(err)
+		}
+	}
+	writeReply(w, reply)
+	return nil
+}
+
+var replyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// editReply leaves a reply that edit does not change in the very bytes that the engine sent.
+func editReply(reply *ingest.Reply, edit func([]byte) []byte) error {
+	plain := reply.Body
+	decoder, err := decompress(reply.Header.Get("Content-Encoding"), plain)
 	if decoder != nil && err == nil {
 		plain, err = io.ReadAll(decoder)
 	}
@@ -74,19 +111,20 @@ func editReply(response *http.Response) error {
 		return err
 	}
 	if edited := edit(plain); !bytes.Equal(edited, plain) {
-		if raw = edited; decoder != nil {
-			raw = compress(edited)
-			response.Header.Set("Content-Encoding", "gzip")
+		if reply.Body = edited; decoder != nil {
+			reply.Body = compress(edited)
+			reply.Header.Set("Content-Encoding", "gzip")
 		}
 	}
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(raw)), int64(len(raw))
-	response.Header.Set("Content-Length", strconv.Itoa(len(raw)))
 	return nil
 }
 
-func readReply(response *http.Response) ([]byte, error) {
-	defer func() { _ = response.Body.Close() }()
-	return cluster.ReadAll(response.Body, response.ContentLength)
+func writeReply(w http.ResponseWriter, reply *ingest.Reply) {
+	header := w.Header()
+	for name, values := range reply.Header {
+		header[name] = append(values, header[name]...)
+	}
+	writeBody(w, reply.Status, reply.Body)
 }
 
 var compressors = sync.Pool{New: func() any {
@@ -104,39 +142,13 @@ func compress(data []byte) []byte {
 	return out.Bytes()
 }
 
-// exchange sends r as forward would, and returns the reply in place of passing it on.
-func (s *Server) exchange(r *http.Request) (reply *ingest.Reply, err error) {
-	proxy := *s.proxy
-	proxy.Rewrite = func(p *httputil.ProxyRequest) {
-		if s.proxy.Rewrite(p); r.ContentLength > askFirstAbove {
-			p.Out.Header.Set("Expect", "100-continue")
-		}
-	}
-	proxy.ErrorHandler = func(_ http.ResponseWriter, _ *http.Request, failure error) {
-		err = fmt.Errorf("%w: %w", errConnectionLost, failure)
-	}
-	proxy.ModifyResponse = func(response *http.Response) error {
-		data, err := readReply(response)
-		reply, response.Body = &ingest.Reply{Status: response.StatusCode, Header: response.Header, Body: data}, http.NoBody
-		return err
-	}
-	proxy.ServeHTTP(discardWriter{}, r)
-	return reply, err
-}
+type copyBuffers struct{ pool sync.Pool }
 
-type discardWriter struct{}
-
-func (discardWriter) Header() http.Header            { return http.Header{} }
-func (discardWriter) Write(data []byte) (int, error) { return len(data), nil }
-func (discardWriter) WriteHeader(int)                {}
-
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) Get() []byte {
+func (p *copyBuffers) Get() []byte {
 	if buffer, ok := p.pool.Get().(*[]byte); ok {
 		return *buffer
 	}
 	return make([]byte, 64<<10)
 }
 
-func (p *bufferPool) Put(buffer []byte) { p.pool.Put(&buffer) }
+func (p *copyBuffers) Put(buffer []byte) { p.pool.Put(&buffer) }

@@ -17,7 +17,7 @@ import (
 // hider returns the editor that takes our fields out of the documents in a reply, unless the request names them.
 // It works on the reply because a _source filter in the request would make the engine rewrite numbers, 1.10 as 1.1.
 // A map is known by its guard key, so no index need be looked up.
-func (s *Server) hider(r *http.Request, to route, body []byte) replyEditor {
+func (s *Server) hider(r *http.Request, to route, body []byte) func(reply []byte) []byte {
 	return func(reply []byte) []byte {
 		// The first reply to an asynchronous search may hold no hit yet.
 		if !mappings.MayHoldMap(reply) && to.endpoint != "_async_search" {

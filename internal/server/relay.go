@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"strings"
@@ -25,13 +26,11 @@ func (s *Server) relay(w http.ResponseWriter, r *http.Request, to route) error {
 	}
 	switch {
 	case to.kind == routeSniff:
-		s.forward(w, r, func(reply []byte) []byte { return publishing(reply, r) })
-		return nil
+		return s.forward(w, r, func(reply []byte) []byte { return publishing(reply, r) })
 	case to.kind == routeAdmin:
-		s.forward(w, r, func(reply []byte) []byte { s.catalog.Forget(); return reply })
-		return nil
+		return s.forward(w, r, func(reply []byte) []byte { s.catalog.Forget(); return reply })
 	case to.kind == routeOther || !isJSON(r.Header.Get("Content-Type"), r.ContentLength):
-		s.forward(w, r, nil)
+		s.proxy.ServeHTTP(w, r)
 		return nil
 	}
 	return s.relayJSON(w, r, to)
@@ -50,8 +49,9 @@ func (s *Server) relayJSON(w http.ResponseWriter, r *http.Request, to route) err
 		if handled, err := s.write(w, r, to, body.plain); handled {
 			return err
 		}
-		if to.endpoint == "_doc" || to.endpoint == "_create" {
-			s.forward(w, out, nil)
+		// A reply streams unless an update may have asked for its document back.
+		if !bytes.Contains(body.plain, []byte("_source")) && !strings.Contains(r.URL.RawQuery, "_source") {
+			s.proxy.ServeHTTP(w, out)
 			return nil
 		}
 	case routeSearch, routeByQuery, routeReindex:
@@ -59,8 +59,7 @@ func (s *Server) relayJSON(w http.ResponseWriter, r *http.Request, to route) err
 			return err
 		}
 	}
-	s.forward(w, out, s.hider(r, to, body.plain))
-	return nil
+	return s.forward(w, out, s.hider(r, to, body.plain))
 }
 
 // rewriteQuery turns a request's queries by meaning into DSL. A request that has none is returned as it is.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"net/url"
@@ -9,6 +10,10 @@ import (
 
 	"spladecar/ingest"
 )
+
+// askFirstAbove is the size from which a body that we enlarged waits for the engine's 100 Continue. A refusal then
+// arrives as a 413, where it could otherwise break the connection and leave the outcome unknown.
+const askFirstAbove = 1 << 20
 
 // write adds weights to a write request and answers it. If the request needs no change it does neither.
 func (s *Server) write(w http.ResponseWriter, r *http.Request, to route, body []byte) (handled bool, err error) {
@@ -24,23 +29,23 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, to route, body []
 		return false, nil
 	}
 	reply, err := write.Send(r.Context(), func(_ context.Context, parts [][]byte) (*ingest.Reply, error) {
-		out := withPlainBody(r, parts...)
+		out := outbound(withPlainBody(r, parts...))
 		// Each item's outcome is needed here, so the client's filter is applied afterwards.
 		out.URL.RawQuery = withoutParameter(r.URL.RawQuery, "filter_path")
 		out.Header.Del("Accept-Encoding")
-		return s.exchange(out)
+		if out.ContentLength > askFirstAbove {
+			out.Header.Set("Expect", "100-continue")
+		}
+		return s.exchange(out, new(bytes.Buffer))
 	})
 	if err != nil {
 		return true, err
 	}
-	answer := s.hider(r, to, body)(reply.Body)
+	reply.Body = s.hider(r, to, body)(reply.Body)
 	if filter := query.Get("filter_path"); filter != "" && reply.Status/100 == 2 {
-		answer = filterPaths(answer, filter)
+		reply.Body = filterPaths(reply.Body, filter)
 	}
-	for name, values := range reply.Header {
-		w.Header()[name] = values
-	}
-	writeBody(w, reply.Status, answer)
+	writeReply(w, reply)
 	return true, nil
 }
 
