@@ -46,33 +46,38 @@ func sparseOffset(logits [][]expand.Logit) float32 {
 
 // A sample is what the float32 model made of the built-in texts.
 type sample struct {
-	ranges      map[string][]float32 // the largest magnitude in each input channel of each product
-	states      []float32            // of all calibration texts
-	checkStates [][]float32          // of each check text
+	inputs      map[string]graph.Channels // by product
+	states      []float32                 // of all calibration texts
+	checkStates [][]float32               // of each check text
 }
 
 func (p *preparer) calibrate(ctx context.Context) (sample, error) {
-	c, result := p.weights.Config, sample{ranges: map[string][]float32{}}
+	c, result := p.weights.Config, sample{inputs: map[string]graph.Channels{}}
 	products := graph.Products(c)
-	s, err := p.try(graph.Plan{Ranges: true}, nil, products)
+	s, err := p.try(graph.Plan{Watched: true}, nil, products)
 	if err != nil {
 		return result, err
 	}
 	defer func() { _ = s.close() }()
 	seen, outputs := make([][]float32, len(products)), make([]argument, len(products))
 	for i, name := range products {
-		seen[i], result.ranges[name] = make([]float32, graph.InputWidth(c, name)), make([]float32, graph.InputWidth(c, name))
+		width := graph.InputWidth(c, name)
+		seen[i], result.inputs[name] = make([]float32, 2*width), graph.Channels{Ranges: make([]float32, width), Means: make([]float32, width)}
 		outputs[i] = tensor(seen[i], len(seen[i]))
 	}
-	for _, window := range p.windows(calibrationTexts) {
+	windows := p.windows(calibrationTexts)
+	tokens := float32(len(slices.Concat(windows...)))
+	for _, window := range windows {
 		states, err := p.states(ctx, s, [][]int32{window}, nil, outputs)
 		if err != nil {
 			return result, err
 		}
 		result.states = append(result.states, states[0]...)
 		for i, name := range products {
-			for k, v := range seen[i] {
-				result.ranges[name][k] = max(result.ranges[name][k], v)
+			in := result.inputs[name]
+			for k := range in.Ranges {
+				in.Ranges[k] = max(in.Ranges[k], seen[i][k])
+				in.Means[k] += seen[i][len(in.Ranges)+k] / tokens
 			}
 		}
 	}

@@ -16,15 +16,15 @@ const allowedLoss = 0.002
 // A judge compares weights with float32's on the check texts.
 type judge struct {
 	*preparer
-	ranges    map[string][]float32
+	inputs    map[string]graph.Channels
 	reference [][]expand.Logit
 	offset    float32
 }
 
 // chooseInt8 writes the 8-bit graph. For auto it puts the products that do the damage back in float32 until the
 // loss is allowed, and gives up, leaving the precision as it was, if those would be most of the work.
-func (p *preparer) chooseInt8(ctx context.Context, found *findings, ranges map[string][]float32, reference [][]expand.Logit) error {
-	j := judge{p, ranges, reference, found.Offset}
+func (p *preparer) chooseInt8(ctx context.Context, found *findings, inputs map[string]graph.Channels, reference [][]expand.Logit) error {
+	j := judge{p, inputs, reference, found.Offset}
 	var kept []string
 	var harms []harm
 	for {
@@ -84,7 +84,7 @@ func keepMore(harms []harm, n int, loss float64) []string {
 // rank puts first the products that do the most harm for the time that 8 bits save on them.
 func (j judge) rank(ctx context.Context) ([]harm, error) {
 	const texts = 3 // enough to tell the few harmful products from the many others
-	s, err := j.try(graph.Plan{Int8: j.ranges, PairLimit: j.target.pairLimit, Switched: true}, []string{graph.Switches}, nil)
+	s, err := j.try(graph.Plan{Int8: j.inputs, PairLimit: j.target.pairLimit, Switched: true}, []string{graph.Switches}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (j judge) rank(ctx context.Context) ([]harm, error) {
 
 // measure writes the graph with the kept products in float32 and returns its loss.
 func (j judge) measure(ctx context.Context, kept []string) (float64, error) {
-	plan := graph.Plan{Int8: maps.Clone(j.ranges), PairLimit: j.target.pairLimit}
+	plan := graph.Plan{Int8: maps.Clone(j.inputs), PairLimit: j.target.pairLimit}
 	for _, name := range kept {
 		delete(plan.Int8, name)
 	}

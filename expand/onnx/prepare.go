@@ -81,7 +81,7 @@ func (p *preparer) prepareScreened(ctx context.Context) (findings, error) {
 	}
 	found := findings{Precision: precisionFloat32, Offset: sparseOffset(reference)}
 	if p.target.precision != precisionFloat32 {
-		if err := p.chooseInt8(ctx, &found, sample.ranges, reference); err != nil || found.Precision == precisionInt8 {
+		if err := p.chooseInt8(ctx, &found, sample.inputs, reference); err != nil || found.Precision == precisionInt8 {
 			return found, err
 		}
 	}

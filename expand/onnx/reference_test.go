@@ -139,3 +139,26 @@ func checkGolden(t *testing.T, ask func(*testing.T, layoutCase) reference) {
 		check(t, os.WriteFile(goldenPath, append(must(json.Marshal(g, json.Deterministic(true))), '\n'), 0o644))
 	}
 }
+
+// The values are those of sentence-transformers' tests (tests/sparse_encoder/test_opensearch_models.py, Apache-2.0).
+func TestPublishedWeights(t *testing.T) {
+	const model = "opensearch-project/opensearch-neural-sparse-encoding-doc-v2-distill"
+	e, texts := openModel(t, model, precisionFloat32), collection(t, "xquad-en", 20)
+	query, document := must(e.Query(t.Context(), "What's the weather in ny now?")), unpruned(t, e, []string{"Currently New York is rainy."})[0]
+	got := byID([]expand.Vector{query, document})
+	for token, want := range map[string][2]float64{"ny": {5.7729, 1.4109}, "weather": {4.5684, 1.4673}, "now": {3.5895, 0.7473}} {
+		for side, id := 0, e.Tokens(token)[0].ID; side < 2; side++ {
+			if math.Abs(float64(got[side][id])-want[side]) > 1e-3 {
+				t.Errorf("%s weighs %v, want %v", token, got[side][id], want[side])
+			}
+		}
+	}
+	if score := query.Dot(document); math.Abs(score-17.5307) > 1e-3 {
+		t.Errorf("score = %v, want 17.5307", score)
+	}
+	auto := openModel(t, model, precisionAuto)
+	cosine := meanCosine(unpruned(t, auto, texts), unpruned(t, e, texts))
+	if t.Logf("%s: cosine %.4f", auto.Info().Precision, cosine); cosine < 0.998 || auto.Info().Precision != precisionInt8 {
+		t.Error("want int8, at a cosine of 0.998 or more")
+	}
+}

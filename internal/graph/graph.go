@@ -31,16 +31,19 @@ type Plan struct {
 	Pooled bool
 	// Half computes a pooled graph in float16.
 	Half bool
-	// Int8 lists the products to take in 8 bits, with the largest magnitude seen in each input channel.
+	// Int8 lists the products to take in 8 bits, with what was seen of their inputs.
 	// Such a graph takes one window at a time.
-	Int8 map[string][]float32
+	Int8 map[string]Channels
 	// PairLimit bounds the sum of two neighbouring integer weights: AnyPair or SafePair.
 	PairLimit int
 	// Switched takes each product of Int8 both ways, and lets the input Switches choose on every run.
 	Switched bool
-	// Ranges adds for each product an output of its name: the largest magnitude in each input channel.
-	Ranges bool
+	// Watched adds for each product an output of its name: each input channel's largest magnitude, then each one's sum.
+	Watched bool
 }
+
+// Channels describe a product's input on typical text.
+type Channels struct{ Ranges, Means []float32 }
 
 // InputWidth returns the number of channels that go into a product.
 func InputWidth(c checkpoint.Config, product string) int {
@@ -176,22 +179,23 @@ func (m *model) attend(qkv []string) string {
 
 // product multiplies x by each of the layers, as the plan says.
 func (m *model) product(name, x string, layers ...checkpoint.Affine) []string {
-	ranges, quantized := m.plan.Int8[name]
-	if quantized && !m.plan.Switched {
-		return m.int8Product(name, x, ranges, layers)
+	seen, inInt8 := m.plan.Int8[name]
+	if inInt8 && !m.plan.Switched {
+		return m.int8Product(name, x, seen, layers)
 	}
 	results := make([]string, len(layers))
 	for i, l := range layers {
 		results[i] = m.op("Add", in(m.multiply(x, l.Weight), m.tensor(l.Bias)))
 	}
-	if quantized {
+	if inInt8 {
 		on := m.op("Gather", in(Switches, m.ints(int64(slices.Index(Products(m.config), name)))))
-		for i, rough := range m.int8Product(name, x, ranges, layers) {
+		for i, rough := range m.int8Product(name, x, seen, layers) {
 			results[i] = m.op("Add", in(results[i], m.op("Mul", in(on, m.op("Sub", in(rough, results[i]))))))
 		}
 	}
-	if m.plan.Ranges {
-		m.output(name, m.op("ReduceMax", in(m.op("Abs", in(x)), m.ints(0, 1)), intAttribute("keepdims", 0)))
+	if m.plan.Watched {
+		overTokens := func(op, x string) string { return m.op(op, in(x, m.ints(0, 1)), intAttribute("keepdims", 0)) }
+		m.output(name, m.op("Concat", in(overTokens("ReduceMax", m.op("Abs", in(x))), overTokens("ReduceSum", x)), intAttribute("axis", 0)))
 	}
 	return results
 }
