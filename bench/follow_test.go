@@ -131,15 +131,16 @@ func BenchmarkBulkOverBudget(b *testing.B) {
 	model := testenv.Model(b, "distil")
 	e.MustRun(b, "enable", index, "--from", "text", "--model", model)
 	sidecar := e.Serve(b, "SPLADECAR_MODEL="+model)
-	start := time.Now()
-	e.Do(b, http.MethodPost, "/"+plain+"/_bulk", bulk)
-	b.ReportMetric(time.Since(start).Seconds(), "engine-s")
-	proxy := sidecarClient(b, sidecar)
-	start = time.Now()
-	if reply, err := proxy.Do(b.Context(), http.MethodPost, "/"+index+"/_bulk", bulk); err != nil || !bytes.Contains(reply, []byte(`"errors":false`)) {
-		b.Fatalf("the bulk failed: %v", err)
+	send := func(client *cluster.Client, index, unit string) (start time.Time) {
+		start = time.Now()
+		if reply, err := client.Do(b.Context(), http.MethodPost, "/"+index+"/_bulk", bulk); err != nil || !bytes.Contains(reply, []byte(`"errors":false`)) {
+			b.Fatalf("the bulk failed: %v", err)
+		}
+		b.ReportMetric(time.Since(start).Seconds(), unit)
+		return start
 	}
-	b.ReportMetric(time.Since(start).Seconds(), "answered-s")
+	send(e.Client, plain, "engine-s")
+	start := send(sidecarClient(b, sidecar), index, "answered-s")
 	if status := e.MustRun(b, "status", index, "--wait", "--json"); !strings.Contains(status, `"current":5000,`) {
 		b.Fatal(status)
 	}

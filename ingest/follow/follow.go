@@ -194,9 +194,9 @@ func (f *Follower) smallestBatch() int { return min(max(2, f.workers()), f.large
 // largestBatch is half a second's worth under a rate, so that the load is even.
 func (f *Follower) largestBatch() int {
 	if f.options.Rate > 0 {
-		return int(max(1, min(maxFetch, f.options.Rate/2)))
+		return int(max(1, min(maxBatch, f.options.Rate/2)))
 	}
-	return maxFetch
+	return maxBatch
 }
 
 const warnInterval = time.Minute

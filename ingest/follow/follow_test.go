@@ -270,8 +270,9 @@ func TestRebuiltIndexBorrowsUnchangedTexts(t *testing.T) {
 		x.run(x.follower(Options{Registerer: registry}))
 		x.awaitCurrent(documents)
 		// Five changed texts, the one whose stamp lies, and that document in the old index.
-		if encoded := metric(x.T, registry, "spladecar_follower_encoded_total"); encoded > 7 {
-			x.Errorf("%v texts were encoded", encoded)
+		encoded := metric(x.T, registry, "spladecar_follower_encoded_total")
+		if x.Logf("%v of %d texts were encoded", encoded, documents); encoded > 7 {
+			x.Fail()
 		}
 		for _, d := range x.all(alias) {
 			x.wantFresh(d.Source, x.field())

@@ -19,8 +19,8 @@ import (
 
 const (
 	listSize = 1000
-	// maxFetch and fetchBytes bound the documents that are held at once.
-	maxFetch   = 512
+	// A read aims at fetchBytes, by the size of the last. maxFetch bounds it where large documents follow small ones.
+	maxFetch   = 128
 	fetchBytes = 8 << 20
 	// parallelCalls bounds the requests that one step makes side by side.
 	parallelCalls = 8

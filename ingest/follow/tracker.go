@@ -11,6 +11,7 @@ import (
 const (
 	// batchTime is how long a batch should take to encode, its wait behind the others included.
 	batchTime = 4 * time.Second
+	maxBatch  = 512
 	// saveInterval spaces the checkpoint's writes while no lease calls for one.
 	saveInterval = time.Second
 )
