@@ -6,8 +6,7 @@
 
 QUERY=tutor
 CORPUS=data/xquad-en
-EARLIER_MODEL=opensearch-project/opensearch-neural-sparse-encoding-doc-v2-distill
-UNTRAINED_MODEL=distilbert/distilbert-base-uncased
+FALLBACK_MODEL=distilbert/distilbert-base-uncased
 
 cd "$ROOT"
 need curl "Debian: apt-get install curl"
@@ -51,27 +50,17 @@ authorization() {
 	fi
 }
 
-# refused loads the model and reports whether the hub withheld it. Any other error ends the demo.
-refused() {
-	local output
-	# Download progress is shown as it comes, and kept to read the error in it.
-	if { output=$(spladecar expand --query "$QUERY" 2>&1 >/dev/null | tee >(cat >&3)); } 3>&2; then return 1; fi
-	[[ $output =~ "the hub refused"|"the hub has no model" ]] || exit 2
-}
-
 choose_model() {
-	if [ -n "${SPLADECAR_MODEL:-}" ]; then
-		! refused || exit 2
-		echo "Using $SPLADECAR_MODEL."
+	local output
+	# Download progress is shown as it comes, and kept to tell a refusal from other errors.
+	if { output=$(spladecar expand --query "$QUERY" 2>&1 >/dev/null | tee >(cat >&3)); } 3>&2; then
+		echo "Using ${SPLADECAR_MODEL:-the default model}."
 		return
 	fi
-	refused || { echo "Using the default model." && return; }
-	export SPLADECAR_MODEL=$EARLIER_MODEL
-	echo "The hub refused the default model, so this demo goes on with its predecessor, $SPLADECAR_MODEL."
-	refused || return 0
-	export SPLADECAR_MODEL=$UNTRAINED_MODEL
-	echo "The hub refused that too, so it goes on with $SPLADECAR_MODEL as an untrained expander."
-	echo "That adds related words, but ranks worse than a SPLADE model."
+	[[ -z ${SPLADECAR_MODEL:-} && $output =~ "the hub refused"|"the hub has no model" ]] || exit 2
+	echo "The hub refused the default model, so this demo goes on with $FALLBACK_MODEL."
+	echo "It was never trained for search: it adds related words, but ranks worse than a SPLADE model."
+	export SPLADECAR_MODEL=$FALLBACK_MODEL
 }
 
 choose_engine() {
