@@ -130,11 +130,11 @@ func (s *soak) search(t *testing.T, random *rand.Rand) {
 func (s *soak) checkDocuments(t *testing.T, writers []*soakWriter) {
 	s.engine.Do(t, "POST", "/"+s.index+"/_refresh", nil)
 	s.engine.MustRun(t, "status", s.index, "--wait", "--timeout", "3m")
-	stored, acknowledged, inDoubt := s.readAll(t), 0, 0
+	stored, acknowledged, conflicts, inDoubt := s.readAll(t), 0, 0, 0
 	documents := len(stored)
 	wantCurrent(t, s.engine.Engine, s.index, documents)
 	for _, w := range writers {
-		acknowledged += w.acknowledged
+		acknowledged, conflicts = acknowledged+w.acknowledged, conflicts+w.conflicts
 		for key, allowed := range w.outcomes {
 			if !slices.Contains(allowed, stored[key]) {
 				t.Errorf("%s: stored %+v, want one of %+v", key, stored[key], allowed)
@@ -149,7 +149,7 @@ func (s *soak) checkDocuments(t *testing.T, writers []*soakWriter) {
 	if len(stored) > 0 || acknowledged == 0 {
 		t.Errorf("%d writes acknowledged, and %d documents that nobody wrote", acknowledged, len(stored))
 	}
-	t.Logf("%d writes acknowledged, %d cut off by a fault; %d documents, all current", acknowledged, inDoubt, documents)
+	t.Logf("%d writes acknowledged, %d failed in a fault, %d updates in conflict; %d documents, all current", acknowledged, inDoubt, conflicts, documents)
 }
 
 func (s *soak) readAll(t *testing.T) map[string]soakDocument {

@@ -26,9 +26,9 @@ type soakWriter struct {
 	// outcomes holds a key's acknowledged state, and also the attempted one if a fault hid the answer.
 	outcomes map[string][]soakDocument
 	// idle keys exist and may be written again. A key in doubt never is, as its write may yet land.
-	idle         []string
-	acknowledged int
-	refusals     []string
+	idle                    []string
+	acknowledged, conflicts int
+	refusals                []string
 }
 
 // A soakAction is one write, and the document that it leaves.
@@ -76,6 +76,11 @@ func (w *soakWriter) record(action soakAction, status int, r reply) {
 		if action.id != "" && action.verb != "delete" {
 			w.idle = append(w.idle, action.key)
 		}
+		return
+	}
+	// An update can collide with the follower's rewrite. It must then have changed nothing.
+	if status == http.StatusConflict && action.verb == "update" {
+		w.conflicts++
 		return
 	}
 	w.outcomes[action.key] = append(w.outcomes[action.key], action.result)
