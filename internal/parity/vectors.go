@@ -56,10 +56,10 @@ func compareVectors(stored, fresh expand.Vector, prune, tolerance float32) (repo
 	pairs, largest := pairWeights(stored, fresh, prune)
 	var same, altered, lost int
 	for _, pair := range pairs {
-		switch {
-		case pair.stored == pair.fresh:
+		switch pair.stored {
+		case pair.fresh:
 			same++
-		case pair.stored == 0:
+		case 0:
 			lost++
 		default:
 			altered++
