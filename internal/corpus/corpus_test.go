@@ -74,6 +74,8 @@ func TestRecordsNameTheCause(t *testing.T) {
 	for _, c := range []struct{ name, content, want string }{
 		{"a.jsonl", "{}\n{\"a\":1,}\n", "line 2: not valid JSON"},
 		{"a.jsonl", "{}\n\n{\"a\":1,\"a\":2}", `line 3: the field "a" appears twice`},
+		{"a.jsonl", "{}\n{\"a\":\n", "line 2: the file ends"},
+		{"a.jsonl", "{}\n\n{\"a\":1\n{}", "line 3: not valid JSON"},
 		{"a.json", "[{},", "ends in the middle"},
 		{"a.json", "[{}]]", "not valid JSON"},
 		{"a.json", `["text"]`, "must be a JSON object"},

@@ -19,7 +19,7 @@ func (f *file) jsonRecords(yield func(Record) bool) error {
 	for {
 		if kind := decoder.PeekKind(); kind == ']' || kind == '[' && decoder.StackDepth() == 0 {
 			if _, err := decoder.ReadToken(); err != nil {
-				return f.jsonError(counter, err)
+				return f.jsonError(decoder, counter, err)
 			}
 			continue
 		}
@@ -28,7 +28,7 @@ func (f *file) jsonRecords(yield func(Record) bool) error {
 			return nil
 		}
 		if err != nil {
-			return f.jsonError(counter, err)
+			return f.jsonError(decoder, counter, err)
 		}
 		line := counter.lineAt(decoder.InputOffset() - int64(len(value)))
 		counter.recordEnd = decoder.InputOffset()
@@ -42,21 +42,27 @@ func (f *file) jsonRecords(yield func(Record) bool) error {
 	}
 }
 
-func (f *file) jsonError(counter *lineCounter, err error) error {
+// jsonError names the line where the record starts: a line that is cut short shows its fault only on the next.
+func (f *file) jsonError(decoder *jsontext.Decoder, counter *lineCounter, err error) error {
+	unread := decoder.UnreadBuffer()
+	start := counter.lineAt(decoder.InputOffset() + int64(len(unread)-len(bytes.TrimLeft(unread, jsonSpace+","))))
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, errTooLarge):
-		return f.errorAt(counter.lineAt(counter.recordEnd+1), errTooLarge)
+		return f.errorAt(start, errTooLarge)
 	case !ok:
 		return fmt.Errorf("%s: %w", f.name, err)
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		err = fmt.Errorf("the field %q appears twice", syntax.JSONPointer.LastToken())
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		err = errors.New("the file ends in the middle of a JSON value")
+		return f.errorAt(start, errors.New("the file ends in the middle of a JSON value"))
 	default:
 		err = fmt.Errorf("not valid JSON, which allows no comment, code fence or trailing comma: %w", syntax.Err)
 	}
-	return f.errorAt(counter.lineAt(syntax.ByteOffset), err)
+	if line := counter.lineAt(syntax.ByteOffset); line != start {
+		err = fmt.Errorf("%w on line %d", err, line)
+	}
+	return f.errorAt(start, err)
 }
 
 // newRecord copies an object, taking its _id out.

@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"spladecar/expand"
 	"spladecar/internal/catalog"
 	"spladecar/internal/cluster"
+	"spladecar/internal/jsonedit"
 	"spladecar/internal/query"
 	"spladecar/internal/search"
 	"spladecar/mappings"
@@ -169,11 +169,9 @@ func (l *Live) hit(id string, source []byte, score float32) (Hit, error) {
 
 // searchByTemplate scores each hit by its place, since a body that sorts or rescores does not rank by score.
 func (l *Live) searchByTemplate(ctx context.Context, engine *search.Searcher, text string, k int) ([]Hit, error) {
-	source, err := jsontext.Value("false"), error(nil)
+	source := jsontext.Value("false")
 	if l.IDField != "" {
-		if source, err = json.Marshal([]string{l.IDField}); err != nil {
-			return nil, err
-		}
+		source = jsonedit.AppendString(nil, l.IDField)
 	}
 	body, err := l.Template.body(text, k, source)
 	if err != nil {

@@ -16,8 +16,6 @@ import (
 const (
 	titleRunes   = 160
 	snippetRunes = 240
-	// filterRatio is what the proxy gives a sparse query in filter context.
-	filterRatio = 0.5
 )
 
 // A pageHit is a hit cut down to what the page shows.
@@ -86,7 +84,7 @@ func (s *Server) pageDSL(r *http.Request, request pageRequest) (any, error) {
 	}
 	options := search.Options{Mode: request.Mode, Exact: true}
 	if request.Form == "filter" {
-		options.MinRatio = filterRatio
+		options.MinRatio = search.FilterRatio
 	}
 	plan, err := s.searcher.DSL(r.Context(), s.caller(r), request.Index, request.Text, options)
 	if err != nil {
