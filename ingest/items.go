@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"slices"
 
 	"spladecar/internal/catalog"
 	"spladecar/internal/jsonedit"
@@ -18,6 +19,8 @@ const (
 	opDelete = "delete"
 )
 
+var conflictOptions = []string{"retry_on_conflict", "if_seq_no", "if_primary_term", "version", "version_type"}
+
 // An item is one action of a request.
 type item struct {
 	op, name, id, pipeline string
@@ -31,6 +34,11 @@ type item struct {
 	// Their offsets count from source.
 	edits, cleaning []jsonedit.Edit
 	weighted        bool
+
+	// checked is true if the client has said how conflicts are to be handled. options is where the action's
+	// options open, counted from start, and retry is true if retries are to be added there.
+	checked, retry bool
+	options        int
 }
 
 // splitRequest returns a request's items, or none if the engine will refuse it as a whole.
@@ -41,6 +49,7 @@ func splitRequest(request Request) []*item {
 		return splitBulk(request.Body, defaults)
 	case Update:
 		defaults.op = opUpdate
+		defaults.checked = slices.ContainsFunc(conflictOptions, request.Query.Has)
 	}
 	return []*item{&defaults}
 }
@@ -82,7 +91,9 @@ func (it *item) readAction(line []byte) bool {
 	if err != nil || it.op != opIndex && it.op != opCreate && it.op != opUpdate && it.op != opDelete {
 		return false
 	}
+	it.options = action.Members[0].ValueStart + len("{")
 	for _, option := range options.Members {
+		it.checked = it.checked || slices.Contains(conflictOptions, option.Name)
 		if option.Value.Kind() == 'n' {
 			continue
 		}
@@ -118,6 +129,9 @@ func (w *Writer) route(ctx context.Context, request Request, items []*item) bool
 			}
 		}
 		it.index, it.encode = to.index, to.allowed && it.textIsFinal(to.index)
+		// The engine reads and then writes for an update. A rewrite by the follower in between would make it a 409
+		// that the application has no cause to expect, and that shippers drop.
+		it.retry = it.op == opUpdate && !it.checked && it.spec() != nil && (it.id != "" || request.Kind == Update)
 	}
 	return ours || len(items) > 0 && mappings.MayHoldMap(request.Body)
 }

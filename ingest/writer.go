@@ -3,6 +3,7 @@
 package ingest
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 	"spladecar/expand"
 	"spladecar/internal/catalog"
 	"spladecar/internal/jsonedit"
+	"spladecar/mappings"
 )
 
 // A Kind is the shape of a write request's body.
@@ -96,6 +98,9 @@ func (w *Writer) Prepare(ctx context.Context, request Request) *Write {
 		ctx, cancel = context.WithTimeout(ctx, w.options.Budget)
 		defer cancel()
 	}
+	if w.isForOthers(ctx, request) {
+		return nil
+	}
 	items := splitRequest(request)
 	if !w.route(ctx, request, items) {
 		return nil
@@ -108,11 +113,31 @@ func (w *Writer) Prepare(ctx context.Context, request Request) *Write {
 	}
 	w.enrich(ctx, request.Body, items)
 	for _, it := range items {
-		if len(it.edits) > 0 {
+		if len(it.edits) > 0 || it.retry {
 			return &Write{writer: w, kind: request.Kind, body: request.Body, items: items}
 		}
 	}
 	return nil
+}
+
+// isForOthers spares the parsing of a body that names no index of its own, on its way to one that is not enabled.
+func (w *Writer) isForOthers(ctx context.Context, request Request) bool {
+	if bytes.Contains(request.Body, []byte(`_index"`)) || mappings.MayHoldMap(request.Body) {
+		return false
+	}
+	index, _ := w.catalog.WriteIndex(ctx, request.Index)
+	return index == nil || index.Spec == nil
+}
+
+// updateRetries is how often an update may meet a rewrite by the follower and go again inside the engine.
+const updateRetries = "3"
+
+// Parameter returns what to add to the request's query string, or "".
+func (w *Write) Parameter() string {
+	if w.kind == Update && w.items[0].retry {
+		return "retry_on_conflict=" + updateRetries
+	}
+	return ""
 }
 
 // parts returns the items' lines, with their weights or without. The body is not copied.
@@ -123,7 +148,11 @@ func (w *Write) parts(items []*item, weights bool) [][]byte {
 		if weights {
 			edits = it.edits
 		}
-		parts = append(parts, w.body[it.start:it.source])
+		var options []jsonedit.Edit
+		if it.retry && w.kind == Bulk {
+			options = []jsonedit.Edit{{Start: it.options, End: it.options, Text: []byte(`"retry_on_conflict":` + updateRetries + ",")}}
+		}
+		parts = append(parts, jsonedit.Parts(w.body[it.start:it.source], options)...)
 		parts = append(parts, jsonedit.Parts(w.body[it.source:it.end], edits)...)
 	}
 	return parts

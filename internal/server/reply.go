@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -55,7 +56,10 @@ func (s *Server) refusal(err error) *cluster.Error {
 	case errors.Is(err, expand.ErrLongQuery):
 		return cluster.Refuse(http.StatusBadRequest, "illegal_argument_exception", "%v", err)
 	}
-	s.log.Warn("request failed", "error", err)
+	// While the cluster is down every request fails alike. The metrics count them all.
+	if now := time.Now().Unix(); s.lastWarning.Swap(now) != now {
+		s.log.Warn("request failed", "error", err)
+	}
 	switch {
 	case cluster.NeverSent(err):
 		return cluster.Refuse(http.StatusServiceUnavailable, "unavailable_exception", "spladecar cannot reach the cluster, and nothing was sent")

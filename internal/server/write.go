@@ -31,7 +31,7 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, to route, body []
 	reply, err := write.Send(r.Context(), func(_ context.Context, parts [][]byte) (*ingest.Reply, error) {
 		out := outbound(withPlainBody(r, parts...))
 		// Each item's outcome is needed here, so the client's filter is applied afterwards.
-		out.URL.RawQuery = withoutParameter(r.URL.RawQuery, "filter_path")
+		out.URL.RawQuery = withoutParameter(r.URL.RawQuery+"&"+write.Parameter(), "filter_path")
 		out.Header.Del("Accept-Encoding")
 		if out.ContentLength > askFirstAbove {
 			out.Header.Set("Expect", "100-continue")

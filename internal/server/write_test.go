@@ -240,3 +240,27 @@ func TestReindexWorksIntoAnyIndex(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlainUpdateOutlastsARewriteAndACheckedOneDoesNot(t *testing.T) {
+	r := newRig(t, testenv.OpenSearch(t), Options{})
+	r.proxy("PUT", "/INDEX/_doc/1", `{"title":"counter","n":0}`)
+	// The script is slow enough for a second writer, standing in for the follower, to get in between.
+	const slow = `{"script":"for (int i = 0; i < 900000; i++) { ctx._source.big = 'x' + i } ctx._source.n++"}`
+	for path, body := range map[string]string{"/INDEX/_update/1": slow, "/INDEX/_bulk": lines("update 1", slow)} {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			time.Sleep(10 * time.Millisecond)
+			_, _ = r.engine.Client.Do(t.Context(), "POST", "/"+r.index+"/_update/1?retry_on_conflict=9", `{"doc":{"other":"`+path+`"}}`)
+		}()
+		r.proxy("POST", path, body)
+		<-done
+	}
+	if source, _ := r.stored(r.index, "1"); !strings.Contains(source, `"n":2`) {
+		t.Errorf("got %s", source)
+	}
+	// The engine refuses retries beside if_seq_no, so a 409 shows that none were added.
+	if status, reply := r.call(r.url, "POST", "/INDEX/_update/1?if_seq_no=0&if_primary_term=1", `{"doc":{"n":9}}`); status != 409 {
+		t.Errorf("got %d %s", status, reply)
+	}
+}
