@@ -122,14 +122,14 @@ func TestChunksOfAnIndexThatIsNotEnabled(t *testing.T) {
 func TestWithoutJudgments(t *testing.T) {
 	d := newDesk(t)
 	d.write("corpus.csv", "title,text\nCardiac arrest,The heart stops.\nShoes,Red ones.\n")
-	d.write("queries.txt", "<u>cardiology</u>\nshoes\n")
+	d.write("queries.txt", "<u>hearts</u>\nshoes\n")
 	out := d.MustRun(t, "eval", d.folder, "--encodings=", "--methods", "bm25,splade", "--html", d.path("report.html"), "--runs", d.path("runs"))
-	for _, want := range []string{"leaves 1 of 2 queries empty", `"<u>cardiology</u>": hits with splade`} {
+	for _, want := range []string{"leaves 1 of 2 queries empty", `"<u>hearts</u>": hits with splade`} {
 		if !strings.Contains(out, want) {
 			t.Errorf("the output lacks %q:\n%s", want, out)
 		}
 	}
-	if report := d.read("report.html"); !strings.Contains(report, "&lt;u&gt;cardiology") || strings.Contains(report, "NaN") {
+	if report := d.read("report.html"); !strings.Contains(report, "&lt;u&gt;hearts") || strings.Contains(report, "NaN") {
 		t.Errorf("the report lacks the query as text, or holds a NaN:\n%s", report)
 	}
 	if run := d.read("runs/bm25.run"); !strings.HasPrefix(run, "2 Q0 2 1 0.") || !strings.HasSuffix(run, " bm25\n") {
