@@ -131,7 +131,7 @@ func BenchmarkPrecisionRanking(b *testing.B) {
 	}
 	for _, name := range names {
 		for _, precision := range []string{"float32", "auto"} {
-			cmd := exec.Command(testenv.Binary(b), "eval", testenv.Data(b, name), "--json", "--no-cache", "--methods", "splade",
+			cmd := exec.Command(testenv.Binary(b), "eval", testenv.Data(b, name), "--json", "--encodings=", "--methods", "splade",
 				"--model", testenv.Model(b, "tiny"), "--precision", precision)
 			var result struct {
 				Methods []map[string]any `json:"methods"`
