@@ -11,8 +11,6 @@ import (
 	"spladecar/ingest/follow"
 )
 
-func init() { register(newBackfillCommand) }
-
 // backfillCacheMB is enough for repeated texts and retried batches. A backfill meets most texts once.
 const backfillCacheMB = 4
 

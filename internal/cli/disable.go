@@ -10,8 +10,6 @@ import (
 	"spladecar/internal/catalog"
 )
 
-func init() { register(newDisableCommand) }
-
 func newDisableCommand(app *App) *cobra.Command {
 	var remove bool
 	command := &cobra.Command{

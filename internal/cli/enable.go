@@ -18,8 +18,6 @@ import (
 	"spladecar/mappings"
 )
 
-func init() { register(newEnableCommand) }
-
 const sideEffects = `Adding weights to a document rewrites it. Its other fields, routing and _version stay, but:
   - its _seq_no moves, so a pending if_seq_no write gets a 409 and must read again
   - the keys of its _source may come back in another order

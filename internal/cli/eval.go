@@ -16,8 +16,6 @@ import (
 	"spladecar/internal/tune"
 )
 
-func init() { register(newEvalCommand) }
-
 type evalCommand struct {
 	collectionFlags
 	plan eval.Plan

@@ -16,8 +16,6 @@ import (
 	"spladecar/internal/corpus"
 )
 
-func init() { register(newExpandCommand) }
-
 func newExpandCommand(app *App) *cobra.Command {
 	var input string
 	var x expansion

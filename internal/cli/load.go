@@ -18,8 +18,6 @@ import (
 	"spladecar/mappings"
 )
 
-func init() { register(newLoadCommand) }
-
 func newLoadCommand(app *App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "load INDEX FILE",

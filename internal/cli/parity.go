@@ -17,8 +17,6 @@ import (
 	"spladecar/internal/parity/report"
 )
 
-func init() { register(newParityCommand) }
-
 // ParityMain runs the parity command as a program of its own, with no model, and returns its exit status.
 func ParityMain() int {
 	return run(nil, func(app *App) *cobra.Command {

@@ -11,8 +11,6 @@ import (
 	"spladecar/internal/catalog"
 )
 
-func init() { register(newPipelineCommand) }
-
 type pipelineCommand struct {
 	*App
 	options catalog.PipelineOptions

@@ -21,10 +21,6 @@ var ErrCheckFailed = errors.New("check failed")
 // Version is set by the linker in a release build.
 var Version string
 
-var commands []func(*App) *cobra.Command
-
-func register(command func(*App) *cobra.Command) { commands = append(commands, command) }
-
 // Main runs spladecar with the process's arguments and returns its exit status.
 func Main(open Opener) int {
 	return run(open, func(app *App) *cobra.Command {
@@ -35,9 +31,11 @@ func Main(open Opener) int {
 				"Each global flag overrides the variable of the same name: --ca-cert is SPLADECAR_CA_CERT.\n" +
 				"Exit status: 0 fine, 1 a check failed, 2 an error.",
 		}
-		for _, command := range commands {
-			root.AddCommand(command(app))
-		}
+		root.AddCommand(
+			newEnableCommand(app), newDisableCommand(app), newServeCommand(app), newLoadCommand(app),
+			newBackfillCommand(app), newStatusCommand(app), newPipelineCommand(app), newSearchCommand(app),
+			newExpandCommand(app), newParityCommand(app), newEvalCommand(app), newTuneCommand(app),
+		)
 		return root
 	})
 }

@@ -14,8 +14,6 @@ import (
 	"spladecar/internal/search"
 )
 
-func init() { register(newSearchCommand) }
-
 type searchCommand struct {
 	*App
 	options                     search.Options

@@ -19,8 +19,6 @@ import (
 	"spladecar/internal/server"
 )
 
-func init() { register(newServeCommand) }
-
 func newServeCommand(app *App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",

@@ -12,8 +12,6 @@ import (
 	"spladecar/internal/catalog"
 )
 
-func init() { register(newStatusCommand) }
-
 func newStatusCommand(app *App) *cobra.Command {
 	var wait bool
 	var timeout time.Duration

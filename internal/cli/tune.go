@@ -14,8 +14,6 @@ import (
 	"spladecar/internal/tune"
 )
 
-func init() { register(newTuneCommand) }
-
 type tuneCommand struct {
 	collectionFlags
 	options tune.Options

@@ -18,13 +18,11 @@ import (
 // maxQueryTerms keeps a neural_sparse query, which has a clause for each term, under the engine's limit.
 const maxQueryTerms = 512
 
-// These routes make the sidecar a model server, for the engines' ingest pipelines and for clients of TEI.
-func init() {
-	registerRoutes(func(s *Server) {
-		s.own("POST /_spladecar/embed", s.embed)
-		s.own("POST /_spladecar/embed_query", s.embedQuery)
-		s.own("POST /_spladecar/embed_sparse", s.embedSparse)
-	})
+// addModelRoutes makes the sidecar a model server, for the engines' ingest pipelines and for clients of TEI.
+func (s *Server) addModelRoutes() {
+	s.own("POST /_spladecar/embed", s.embed)
+	s.own("POST /_spladecar/embed_query", s.embedQuery)
+	s.own("POST /_spladecar/embed_sparse", s.embedSparse)
 }
 
 // An embedding is a request to a model route, with the model that it is for.

@@ -19,15 +19,13 @@ var web embed.FS
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
-func init() {
-	registerRoutes(func(s *Server) {
-		s.pageFile("GET /_spladecar/{$}", func(*http.Request) string { return "index.html" })
-		s.pageFile("GET /_spladecar/page/{file}", func(r *http.Request) string { return r.PathValue("file") })
-		s.pageCall("indices", s.pageIndices)
-		s.pageCall("coverage", s.pageCoverage)
-		s.pageCall("search", s.pageSearch)
-		s.pageCall("dsl", s.pageDSL)
-	})
+func (s *Server) addPageRoutes() {
+	s.pageFile("GET /_spladecar/{$}", func(*http.Request) string { return "index.html" })
+	s.pageFile("GET /_spladecar/page/{file}", func(r *http.Request) string { return r.PathValue("file") })
+	s.pageCall("indices", s.pageIndices)
+	s.pageCall("coverage", s.pageCoverage)
+	s.pageCall("search", s.pageSearch)
+	s.pageCall("dsl", s.pageDSL)
 }
 
 // pageFile serves the page's own files. They tell nothing of the cluster, so with no token set they ask for no

@@ -7,10 +7,6 @@ import (
 	"spladecar/internal/search"
 )
 
-func init() {
-	registerRoutes(func(s *Server) { s.own("POST /_spladecar/query", s.query) })
-}
-
 // query turns a text into the engine's own DSL, for applications that talk to the cluster directly.
 func (s *Server) query(w http.ResponseWriter, r *http.Request) error {
 	var request struct {

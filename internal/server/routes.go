@@ -19,10 +19,6 @@ const (
 	tokenCookie = "spladecar_token"
 )
 
-var routeGroups []func(*Server)
-
-func registerRoutes(add func(*Server)) { routeGroups = append(routeGroups, add) }
-
 func (s *Server) addOwnRoutes() {
 	// Probes carry no token, and the answer tells nothing but whether the cluster can be reached.
 	s.mux.HandleFunc("GET /_spladecar/health", s.health)
@@ -37,9 +33,9 @@ func (s *Server) addOwnRoutes() {
 		metrics.ServeHTTP(w, r)
 		return nil
 	})
-	for _, add := range routeGroups {
-		add(s)
-	}
+	s.own("POST /_spladecar/query", s.query)
+	s.addModelRoutes()
+	s.addPageRoutes()
 }
 
 // own adds a route of ours, behind the token.
