@@ -7,11 +7,15 @@ import (
 	"strings"
 	"unicode"
 
+	"spladecar/compare/analysis"
 	"spladecar/internal/query"
 )
 
 // markRatio is the share of the heaviest term's weight that an added word needs to be highlighted.
 const markRatio = 0.2
+
+// minPieceBytes keeps pieces that are words only by chance, such as "in" and "my", from being highlighted.
+const minPieceBytes = 4
 
 // textFields are the fields of a keyword search, by the path of their nested object ("" for none).
 type textFields map[string][]string
@@ -99,13 +103,28 @@ func (b builder) marks(ctx context.Context) (dsl, error) {
 		return b.keyword(ctx, b.job.layout.room)
 	}
 	fields, text, added, err := b.words(ctx, b.job.layout.room)
-	words := []string{text}
-	for _, word := range added {
-		if word.Weight >= markRatio*query.AddedWeight {
-			words = append(words, word.Text)
+	if err != nil {
+		return nil, err
+	}
+	encoder, err := b.job.wordEncoder(b.target)
+	if err != nil {
+		return nil, err
+	}
+	var related []string
+	// A long word's first piece may be a word too, as "sleep" is of "sleeplessness".
+	typed := analysis.Standard.Terms(text)
+	for _, term := range encoder.Tokens(text) {
+		if word, whole := encoder.Word(term.Token); whole && len(word) >= minPieceBytes && !slices.Contains(typed, word) {
+			related = append(related, word)
 		}
 	}
-	return fields.match(strings.Join(words, " "), 1), err
+	for _, word := range added {
+		if _, telling := analysis.English.Term(word.Text); telling && word.Weight >= markRatio*query.AddedWeight {
+			related = append(related, word.Text)
+		}
+	}
+	all, _ := firstWords(text+" "+strings.Join(related, " "), fields.wordsFor(b.job.layout.room))
+	return fields.match(all, 1), nil
 }
 
 // words returns the typed text and the added words, as far as there is room for them. The typed ones come first.

@@ -72,6 +72,11 @@ func (s *site) highlighting(t *testing.T) {
 	if got := r.Hits.Hits[0].Highlight["title"]; len(got) != 1 || !strings.Contains(got[0], "<em>Cardiac</em>") {
 		t.Errorf("a highlight_query by meaning marks %v", got)
 	}
+	index := s.newIndex(t, "marks", []paper{{Title: "Sleep is scarce"}}, s.plan())
+	r = s.post(t, "/"+index+"/_search", `{"query":{"splade":"sleeplessness"},"highlight":{"fields":{"title":{}}}}`)
+	if got := r.Hits.Hits[0].Highlight["title"]; !slices.Equal(got, []string{"<em>Sleep</em> is scarce"}) {
+		t.Errorf("want the word's first piece marked and no stop word, got %v", got)
+	}
 }
 
 func (s *site) twoPhases(t *testing.T) {
