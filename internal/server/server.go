@@ -103,7 +103,6 @@ func (o *Options) setDefaults() {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	recorder, start, kind := &statusRecorder{ResponseWriter: w}, time.Now(), routeOwn
-	recorder.conn, _ = r.Context().Value(connKey{}).(*joiningConn)
 	defer func() { s.metrics.observe(kind, recorder.status, time.Since(start)) }()
 	if r.URL.Path == ownPrefix || strings.HasPrefix(r.URL.Path, ownPrefix+"/") {
 		s.mux.ServeHTTP(recorder, r)
@@ -119,11 +118,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Serve answers on listener until ctx ends, then lets the requests in progress finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
-		Handler: s, ConnContext: withConn, ReadHeaderTimeout: stallTime, IdleTimeout: 10 * time.Minute,
+		Handler: s, ReadHeaderTimeout: stallTime, IdleTimeout: 10 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(joiningListener{listener}) }()
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return err
