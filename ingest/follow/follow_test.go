@@ -174,6 +174,25 @@ func TestRecreatedAndShrunkIndices(t *testing.T) {
 	x.wantStatus(1300, 0, 0)
 }
 
+func TestLargeDocumentsAfterSmallOnesAreReadAFewAtATime(t *testing.T) {
+	const large, small, largeBytes = 40, 600, 1 << 20
+	x := onOpenSearch(t)
+	x.create("", `,"blob":{"type":"object","enabled":false}`)
+	for i := range large {
+		x.do(http.MethodPut, fmt.Sprint("/_doc/large-", i), fmt.Sprintf(`{"text":"attachment","blob":{"data":%q}}`, strings.Repeat("x", largeBytes)))
+	}
+	x.load(0, small, sentence) // the newest are read first
+	x.enable(x.index, x.plan())
+	x.setTap(func(_ http.ResponseWriter, r *http.Request, body []byte) bool {
+		if n := bytes.Count(body, []byte(`"large-`)); strings.HasSuffix(r.URL.Path, "/_mget") && n*largeBytes > fetchBytes+fetchLimit {
+			t.Errorf("%d large documents are held at once", n)
+		}
+		return false
+	})
+	x.backfill()
+	x.wantStatus(large+small, 0, 0)
+}
+
 func TestOverloadIsOutlasted(t *testing.T) {
 	x := onOpenSearch(t)
 	x.prepare("", 50)

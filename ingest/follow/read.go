@@ -19,9 +19,11 @@ import (
 
 const (
 	listSize = 1000
-	// A read aims at fetchBytes, by the size of the last. maxFetch bounds it where large documents follow small ones.
+	// A read aims at fetchBytes, by the size of the last. Where large documents follow small ones, maxFetch bounds
+	// the engine's work, and a reply past fetchLimit is dropped for a smaller one.
 	maxFetch   = 128
 	fetchBytes = 8 << 20
+	fetchLimit = 2 * fetchBytes
 	// parallelCalls bounds the requests that one step makes side by side.
 	parallelCalls = 8
 )
@@ -164,7 +166,15 @@ func (r reader) fetch(ctx context.Context, numbers []int64, p *pager, filters ..
 	if r.hidesVectors() {
 		body["_source"] = object{"exclude_vectors": false}
 	}
-	data, err := r.client.Do(ctx, http.MethodPost, r.searchPath(), body)
+	limited := ctx
+	if p.fetch > 1 {
+		limited = cluster.LimitReply(ctx, fetchLimit)
+	}
+	data, err := r.client.Do(limited, http.MethodPost, r.searchPath(), body)
+	if errors.Is(err, cluster.ErrLongReply) {
+		p.fetch = max(1, min(p.fetch, taken)/4)
+		return r.fetch(ctx, numbers, p, filters...)
+	}
 	if err != nil {
 		p.fetch = max(1, p.fetch/2)
 		return nil, 0, fmt.Errorf("read shard %d: %w", r.shard.number, err)

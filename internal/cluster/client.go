@@ -111,6 +111,8 @@ func (c *Client) call(ctx context.Context, method, path string, body any) (http.
 	// opensearch-go hides a failed read, which then shows only as a short body.
 	if err == nil && method != http.MethodHead && int64(len(reply)) < response.ContentLength {
 		err = io.ErrUnexpectedEOF
+	} else if wasCut(ctx, reply) {
+		err = ErrLongReply
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("read a reply from the cluster at %s: %w", c.address, err)

@@ -64,6 +64,24 @@ func TestEachEngineGetsItsOwnClientAndCallersNeverOurCredentials(t *testing.T) {
 	}
 }
 
+func TestReplyPastItsLimitIsAnError(t *testing.T) {
+	for _, elastic := range []bool{true, false} {
+		server := httptest.NewServer(echo(elastic))
+		defer server.Close()
+		client := connect(t, Config{URL: server.URL})
+		for _, size := range []int{10, 100_000} { // the server announces the length of a short reply only
+			body := strings.Repeat("x", size)
+			whole, _ := client.Do(t.Context(), "POST", "/a", body)
+			if got, err := client.Do(LimitReply(t.Context(), int64(len(whole))), "POST", "/a", body); err != nil || len(got) < size {
+				t.Errorf("at the limit: %d bytes, %v", len(got), err)
+			}
+			if _, err := client.Do(LimitReply(t.Context(), int64(len(whole)-1)), "POST", "/a", body); !errors.Is(err, ErrLongReply) {
+				t.Errorf("past the limit: %v", err)
+			}
+		}
+	}
+}
+
 func TestFailoverKeepsTheBody(t *testing.T) {
 	first, second := httptest.NewUnstartedServer(echo(false)), httptest.NewServer(echo(false))
 	defer second.Close()

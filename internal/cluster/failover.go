@@ -57,7 +57,10 @@ func (f *failover) RoundTrip(request *http.Request) (response *http.Response, er
 			break
 		}
 	}
-	return response, err
+	if err != nil {
+		return nil, err
+	}
+	return limitBody(request.Context(), response)
 }
 
 // addressed returns a copy of request for one address. Unless it is the last try, a failure leaves the body open.
