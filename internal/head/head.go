@@ -71,19 +71,20 @@ func (h *Head) Pool(hidden [][]float32, floor float32, threads int) ([][]expand.
 
 // A window is hidden states with their 8-bit form.
 type window struct {
-	bounds
 	states []float32
 	rows   int
-	packed []byte // groups by steps by groupRows by stepWidth
+	packed []byte   // groups by steps by groupRows by stepWidth
+	groups []bounds // one for each groupRows positions
 }
 
-// bounds are what a window adds to the bound on a logit. The assembly knows this layout.
+// bounds are what a group of positions adds to the bound on a logit. The assembly knows this layout.
+//
+// A trained model keeps most logits just below zero. There one set for a whole window, which its few largest states
+// would decide, leaves fourteen times as many pairs to score.
 type bounds struct {
-	zero   int32   // the byte that stands for 0
 	unit   float32 // the value of one integer step
 	slip   float32 // the largest |dx|
 	length float32 // the largest |x|
-	floor  float32
 }
 
 var spareWindows = sync.Pool{New: func() any { return new(window) }}
@@ -93,28 +94,33 @@ func (w *window) release() {
 	spareWindows.Put(w)
 }
 
-func (w *window) groups() int { return (w.rows + groupRows - 1) / groupRows }
-
 func (h *Head) quantize(w *window, states []float32) error {
-	w.states, w.rows = states, len(states)/h.width
+	w.states, w.rows, w.groups = states, len(states)/h.width, w.groups[:0]
+	groupSize := groupRows * h.width
+	size := (w.rows + groupRows - 1) / groupRows * groupSize
+	w.packed = slices.Grow(w.packed[:0], size)[:size]
+	for rows := range slices.Chunk(states, groupSize) {
+		b := h.quantizeGroup(w.packed[len(w.groups)*groupSize:], rows)
+		if b.length-b.length != 0 {
+			return errors.New("the hidden states are not finite")
+		}
+		w.groups = append(w.groups, b)
+	}
+	return nil
+}
+
+func (h *Head) quantizeGroup(to []byte, rows []float32) bounds {
 	var peak, length, slip float32
-	for row := range slices.Chunk(states, h.width) {
+	for row := range slices.Chunk(rows, h.width) {
 		p, squares := h.kernel.measure(row, h.centre, h.spread)
 		peak, length = max(peak, p), max(length, squares)
 	}
-	if length-length != 0 {
-		return errors.New("the hidden states are not finite")
-	}
 	unit := max(peak, 1e-6) / float32(h.kernel.levels)
-	size := w.groups() * groupRows * h.width
-	w.packed = slices.Grow(w.packed[:0], size)[:size]
-	for i := range w.groups() * groupRows {
-		row := states[min(i, w.rows-1)*h.width:][:h.width] // the last row also fills its group
-		to := w.packed[i/groupRows*groupRows*h.width+i%groupRows*stepWidth:]
-		slip = max(slip, h.kernel.round(to, row, h.centre, h.spread, 1/unit, h.kernel.zero))
+	for i := range groupRows {
+		row := rows[min(i*h.width, len(rows)-h.width):][:h.width] // the last row also fills its group
+		slip = max(slip, h.kernel.round(to[i*stepWidth:], row, h.centre, h.spread, 1/unit, h.kernel.zero))
 	}
-	w.bounds = bounds{zero: h.kernel.zero, unit: unit, slip: unit * sqrt(slip), length: sqrt(length)}
-	return nil
+	return bounds{unit: unit, slip: unit * sqrt(slip), length: sqrt(length)}
 }
 
 func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }
@@ -124,19 +130,21 @@ func (h *Head) scan(windows []*window, floor float32, from, to int) [][]expand.L
 	logits := make([][]expand.Logit, len(windows))
 	groups := 0
 	for _, w := range windows {
-		groups = max(groups, w.groups())
+		groups = max(groups, len(w.groups))
 	}
-	maxima := make([]tileMaxima, 1+groups)
-	b := new(bounds)
+	maxima, ceilings := make([]tileMaxima, groups), make([]float32, groups)
 	for tile := from; tile < to; tile++ {
-		weights := h.weights[tile*tileTerms*h.width:][:tileTerms*h.width]
+		weights, terms := h.weights[tile*tileTerms*h.width:][:tileTerms*h.width], &h.terms[tile]
 		for i, w := range windows {
-			maxima := maxima[:1+w.groups()]
+			maxima, ceilings := maxima[:len(w.groups)], ceilings[:len(w.groups)]
 			h.kernel.multiply(maxima, w.packed, weights)
-			*b, b.floor = w.bounds, floor
-			for open := h.kernel.sift(&maxima[0], &h.terms[tile], b); open != 0; open &= open - 1 {
-				id := tile*tileTerms + bits.TrailingZeros64(open)
-				if value := h.score(w, id, maxima, floor); value > floor {
+			for open := h.kernel.sift(maxima, w.groups, terms, h.kernel.zero, floor); open != 0; open &= open - 1 {
+				lane := bits.TrailingZeros64(open)
+				for g, b := range w.groups {
+					ceilings[g] = terms.bound(lane, maxima[g][lane], h.kernel.zero, b)
+				}
+				id := tile*tileTerms + lane
+				if value := h.score(w, id, ceilings, floor); value > floor {
 					logits[i] = append(logits[i], expand.Logit{ID: int32(id), Value: value})
 				}
 			}
@@ -145,23 +153,22 @@ func (h *Head) scan(windows []*window, floor float32, from, to int) [][]expand.L
 	return logits
 }
 
-// score returns a term's largest logit, or floor if that is larger. It starts at the likeliest group of positions,
-// whose exact value rules out most others.
-func (h *Head) score(w *window, id int, maxima []tileMaxima, floor float32) float32 {
-	terms, lane := &h.terms[id/tileTerms], id%tileTerms
-	weights, groups := h.decoder[id*h.width:][:h.width], maxima[1:]
-	first := 0
-	for groups[first][lane] != maxima[0][lane] {
-		first++
+// score returns a term's largest logit, or floor if that is larger, given a bound on it in each group of positions.
+// It starts at the likeliest group, whose exact value rules out most others.
+func (h *Head) score(w *window, id int, ceilings []float32, floor float32) float32 {
+	weights, first := h.decoder[id*h.width:][:h.width], 0
+	for group, ceiling := range ceilings {
+		if ceiling > ceilings[first] {
+			first = group
+		}
 	}
 	exact := func(group int) float32 {
 		rows := w.states[group*groupRows*h.width : min((group+1)*groupRows, w.rows)*h.width]
 		return h.kernel.largestDot(rows, weights) + h.bias[id]
 	}
 	best := max(floor, exact(first))
-	line := terms.bound(lane, &w.bounds)
-	for group := range groups {
-		if line.at(groups[group][lane]) > best && group != first {
+	for group, ceiling := range ceilings {
+		if ceiling > best && group != first {
 			best = max(best, exact(group))
 		}
 	}

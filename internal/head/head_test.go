@@ -105,7 +105,8 @@ func TestEveryKernelGivesThePlainHead(t *testing.T) {
 func TestKernelsLetLittleThrough(t *testing.T) {
 	const width, terms = 128, 2048
 	r := rand.New(rand.NewPCG(1, 1))
-	decoder, states := normals(r, terms*width, 0.1), normals(r, 30*width, 1)
+	decoder, states := normals(r, terms*width, 0.1), normals(r, 300*width, 1)
+	states[0] = 30 // an outlying state, as trained models have, must loosen the bound of its own group only
 	for _, k := range append(kernels(), portable) {
 		h, err := New(decoder, Build(decoder, make([]float32, terms), normals(r, 200*width, 1)), width)
 		if err != nil {
@@ -117,7 +118,7 @@ func TestKernelsLetLittleThrough(t *testing.T) {
 			scored++
 			return k.largestDot(rows, weights)
 		}
-		got, err := h.Pool([][]float32{states}, 3.5, 1)
+		got, err := h.Pool([][]float32{states}, 4, 1)
 		if err != nil || len(got[0]) < 20 || scored > 4*len(got[0]) {
 			t.Errorf("%s scored %d groups for %d terms (error %v)", k.name, scored, len(got[0]), err)
 		}

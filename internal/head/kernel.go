@@ -17,7 +17,7 @@ type kernel struct {
 	measure    func(row, centre, spread []float32) (peak, squares float32)
 	round      func(to []byte, row, centre, spread []float32, scale float32, zero int32) (slip float32)
 	multiply   func(maxima []tileMaxima, packed []byte, weights []int8)
-	sift       func(maxima *tileMaxima, terms *termStats, b *bounds) uint64
+	sift       func(maxima []tileMaxima, groups []bounds, terms *termStats, zero int32, floor float32) uint64
 	largestDot func(rows, weights []float32) float32
 }
 
@@ -45,30 +45,30 @@ func roundGo(to []byte, row, centre, spread []float32, scale float32, zero int32
 	return slip
 }
 
-// multiplyGo sets maxima[1+g] to each term's largest product with group g, and maxima[0] to the largest of those.
+// multiplyGo sets maxima[g] to each term's largest product with group g.
 func multiplyGo(maxima []tileMaxima, packed []byte, weights []int8) {
 	width := len(weights) / tileTerms
 	for lane := range tileTerms {
 		w := weights[lane/stripTerms*stripTerms*width+lane%stripTerms*stepWidth:]
-		maxima[0][lane] = math.MinInt32
-		for g := range maxima[1:] {
+		for g := range maxima {
 			var sums [groupRows]int32
 			for step := range width / stepWidth {
 				for i, x := range packed[g*groupRows*width+step*groupRows*stepWidth:][:groupRows*stepWidth] {
 					sums[i/stepWidth] += int32(x) * int32(w[step*stripTerms*stepWidth+i%stepWidth])
 				}
 			}
-			maxima[1+g][lane] = slices.Max(sums[:])
-			maxima[0][lane] = max(maxima[0][lane], maxima[1+g][lane])
+			maxima[g][lane] = slices.Max(sums[:])
 		}
 	}
 }
 
-// siftGo returns a bit for each term whose bound exceeds the floor.
-func siftGo(maxima *tileMaxima, terms *termStats, b *bounds) (open uint64) {
-	for lane, product := range maxima {
-		if terms.bound(lane, b).at(product) > b.floor {
-			open |= 1 << lane
+// siftGo returns a bit for each term whose bound exceeds the floor in some group.
+func siftGo(maxima []tileMaxima, groups []bounds, terms *termStats, zero int32, floor float32) (open uint64) {
+	for g, b := range groups {
+		for lane, product := range &maxima[g] {
+			if terms.bound(lane, product, zero, b) > floor {
+				open |= 1 << lane
+			}
 		}
 	}
 	return open

@@ -12,7 +12,7 @@ func kernels() []kernel {
 	if !cpu.X86.HasAVX512VNNI {
 		return []kernel{avx2}
 	}
-	return []kernel{{"avx512-vnni", 128, 127, measureAVX2, roundAVX2, multiplyVNNI, siftAVX2, largestDotAVX2}, avx2}
+	return []kernel{{"avx512-vnni", 128, 127, measureAVX2, roundAVX2, multiplyVNNI, siftAVX512, largestDotAVX2}, avx2}
 }
 
 //go:noescape
@@ -28,7 +28,10 @@ func multiplyAVX2(maxima []tileMaxima, packed []byte, weights []int8)
 func multiplyVNNI(maxima []tileMaxima, packed []byte, weights []int8)
 
 //go:noescape
-func siftAVX2(maxima *tileMaxima, terms *termStats, b *bounds) uint64
+func siftAVX2(maxima []tileMaxima, groups []bounds, terms *termStats, zero int32, floor float32) uint64
+
+//go:noescape
+func siftAVX512(maxima []tileMaxima, groups []bounds, terms *termStats, zero int32, floor float32) uint64
 
 //go:noescape
 func largestDotAVX2(rows, weights []float32) float32

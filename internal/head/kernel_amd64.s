@@ -79,16 +79,14 @@ next:
 	VZEROUPPER
 	RET
 
-// LARGEST leaves in a the largest of six rows' sums, stores it as the group's, and raises the tile's.
+// LARGEST stores the largest of six rows' sums as the group's.
 #define LARGEST(at, a, b, c, d, e, f) \
-	VPMAXSD b, a, a;      \
-	VPMAXSD d, c, c;      \
-	VPMAXSD f, e, e;      \
-	VPMAXSD c, a, a;      \
-	VPMAXSD e, a, a;      \
-	VMOVUPS a, at(DI);    \
-	VPMAXSD at(R8), a, a; \
-	VMOVUPS a, at(R8)
+	VPMAXSD b, a, a; \
+	VPMAXSD d, c, c; \
+	VPMAXSD f, e, e; \
+	VPMAXSD c, a, a; \
+	VPMAXSD e, a, a; \
+	VMOVUPS a, at(DI)
 
 #define ZERO_Y(a, b) VPXOR a, a, a; VPXOR b, b, b
 
@@ -118,15 +116,10 @@ TEXT ·multiplyAVX2(SB), NOSPLIT, $0-72
 	LEAQ ones<>(SB), R12
 
 strip:
-	VPCMPEQD Y0, Y0, Y0
-	VPSLLD   $31, Y0, Y0            // the smallest int32
-	VMOVDQU  Y0, (R8)
-	VMOVDQU  Y0, 32(R8)
-	MOVQ     packed_base+24(FP), SI
-	MOVQ     maxima_len+8(FP), BX
-	DECQ     BX
-	LEAQ     256(R8), DI
-	LEAQ     (R9)(R10*1), CX        // the end of the strip
+	MOVQ packed_base+24(FP), SI
+	MOVQ maxima_len+8(FP), BX
+	MOVQ R8, DI
+	LEAQ (R9)(R10*1), CX            // the end of the strip
 
 group:
 	ZERO_Y(Y0, Y1); ZERO_Y(Y2, Y3); ZERO_Y(Y4, Y5)
@@ -174,24 +167,16 @@ step:
 
 // func multiplyVNNI(maxima []tileMaxima, packed []byte, weights []int8)
 TEXT ·multiplyVNNI(SB), NOSPLIT, $0-72
-	MOVQ         maxima_base+0(FP), R8
-	MOVQ         maxima_len+8(FP), BX
-	MOVQ         packed_base+24(FP), SI
-	MOVQ         weights_base+48(FP), R9
-	MOVQ         weights_len+56(FP), R10
-	LEAQ         (R9)(R10*1), DX    // walks the next tile, to fetch it from memory meanwhile
-	LEAQ         (R9)(R10*2), R13   // and stops at its end
-	SHRQ         $2, R10            // bytes in a strip
-	LEAQ         (R10)(R10*2), R11
-	LEAQ         (R9)(R10*1), CX    // the end of the first strip
-	LEAQ         256(R8), DI
-	DECQ         BX
-	MOVL         $0x80000000, AX
-	VPBROADCASTD AX, Z0
-	VMOVDQU32    Z0, (R8)
-	VMOVDQU32    Z0, 64(R8)
-	VMOVDQU32    Z0, 128(R8)
-	VMOVDQU32    Z0, 192(R8)
+	MOVQ maxima_base+0(FP), DI
+	MOVQ maxima_len+8(FP), BX
+	MOVQ packed_base+24(FP), SI
+	MOVQ weights_base+48(FP), R9
+	MOVQ weights_len+56(FP), R10
+	LEAQ (R9)(R10*1), DX            // walks the next tile, to fetch it from memory meanwhile
+	LEAQ (R9)(R10*2), R13           // and stops at its end
+	SHRQ $2, R10                    // bytes in a strip
+	LEAQ (R10)(R10*2), R11
+	LEAQ (R9)(R10*1), CX            // the end of the first strip
 
 group:
 	ZERO_Z(Z0, Z1, Z2, Z3); ZERO_Z(Z4, Z5, Z6, Z7); ZERO_Z(Z8, Z9, Z10, Z11)
@@ -231,37 +216,103 @@ step:
 	VZEROUPPER
 	RET
 
-// func siftAVX2(maxima *tileMaxima, terms *termStats, b *bounds) uint64
-TEXT ·siftAVX2(SB), NOSPLIT, $0-32
-	MOVQ         maxima+0(FP), SI
-	MOVQ         terms+8(FP), DI
-	MOVQ         b+16(FP), BX
-	VPBROADCASTD bounds_zero(BX), Y4
-	VBROADCASTSS bounds_unit(BX), Y5
-	VBROADCASTSS bounds_slip(BX), Y6
-	VBROADCASTSS bounds_length(BX), Y7
-	VBROADCASTSS bounds_floor(BX), Y8
+// func siftAVX2(maxima []tileMaxima, groups []bounds, terms *termStats, zero int32, floor float32) uint64
+TEXT ·siftAVX2(SB), NOSPLIT, $0-72
+	MOVQ         terms+48(FP), DI
+	VBROADCASTSS zero+56(FP), Y9
+	VBROADCASTSS floor+60(FP), Y10
 	XORQ         AX, AX
 	MOVQ         $224, CX           // from the last eight terms to the first
 
-next:
-	VPMULLD     termStats_sum(DI)(CX*1), Y4, Y1
-	VMOVDQU     (SI)(CX*1), Y0
-	VPSUBD      Y1, Y0, Y0
-	VCVTDQ2PS   Y0, Y0
-	VMULPS      termStats_unit(DI)(CX*1), Y5, Y1
-	VMOVUPS     termStats_base(DI)(CX*1), Y2
-	VFMADD231PS termStats_length(DI)(CX*1), Y6, Y2
-	VFMADD231PS termStats_slip(DI)(CX*1), Y7, Y2
-	VFMADD231PS Y0, Y1, Y2
-	VCMPPS      $0x1e, Y8, Y2, Y2   // greater than
-	VMOVMSKPS   Y2, DX
-	SHLQ        $8, AX
-	ORQ         DX, AX
-	SUBQ        $32, CX
-	JGE         next
+terms:
+	VPMULLD termStats_sum(DI)(CX*1), Y9, Y4
+	VMOVUPS termStats_unit(DI)(CX*1), Y5
+	VMOVUPS termStats_base(DI)(CX*1), Y6
+	VMOVUPS termStats_length(DI)(CX*1), Y7
+	VMOVUPS termStats_slip(DI)(CX*1), Y8
+	VMOVAPS Y10, Y11                // the largest bound so far
+	MOVQ    maxima_base+0(FP), SI
+	MOVQ    groups_base+24(FP), BX
+	MOVQ    groups_len+32(FP), DX
 
-	MOVQ AX, ret+24(FP)
+group:
+	VPSUBD       (SI)(CX*1), Y4, Y0 // the product's negative
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y5, Y0, Y0
+	VBROADCASTSS bounds_slip(BX), Y1
+	VBROADCASTSS bounds_length(BX), Y2
+	VBROADCASTSS bounds_unit(BX), Y3
+	VFMADD213PS  Y6, Y7, Y1
+	VFMADD231PS  Y2, Y8, Y1
+	VFNMADD231PS Y0, Y3, Y1
+	VMAXPS       Y1, Y11, Y11
+	ADDQ         $256, SI
+	ADDQ         $bounds__size, BX
+	DECQ         DX
+	JNZ          group
+
+	VCMPPS    $0x1e, Y10, Y11, Y11  // greater than
+	VMOVMSKPS Y11, DX
+	SHLQ      $8, AX
+	ORQ       DX, AX
+	SUBQ      $32, CX
+	JGE       terms
+
+	MOVQ AX, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// TERMS loads sixteen terms' part of the bound, and starts their largest bound at the floor, in Z31.
+#define TERMS(at, zero, unit, base, length, slip, largest) \
+	VPMULLD termStats_sum+at(DI), Z30, zero; \
+	VMOVUPS termStats_unit+at(DI), unit;     \
+	VMOVUPS termStats_base+at(DI), base;     \
+	VMOVUPS termStats_length+at(DI), length; \
+	VMOVUPS termStats_slip+at(DI), slip;     \
+	VMOVAPS Z31, largest
+
+// RAISE takes in one group, whose slip, length and unit are in Z26 to Z28.
+#define RAISE(at, zero, unit, base, length, slip, largest) \
+	VPSUBD       at(SI), zero, Z24; \
+	VCVTDQ2PS    Z24, Z24;          \
+	VMULPS       unit, Z24, Z24;    \
+	VMOVAPS      base, Z25;         \
+	VFMADD231PS  Z26, length, Z25;  \
+	VFMADD231PS  Z27, slip, Z25;    \
+	VFNMADD231PS Z28, Z24, Z25;     \
+	VMAXPS       Z25, largest, largest
+
+#define ABOVE_FLOOR(largest) VCMPPS $0x1e, Z31, largest, K1; KMOVW K1, DX; SHLQ $16, AX; ORQ DX, AX
+
+// func siftAVX512(maxima []tileMaxima, groups []bounds, terms *termStats, zero int32, floor float32) uint64
+TEXT ·siftAVX512(SB), NOSPLIT, $0-72
+	MOVQ         maxima_base+0(FP), SI
+	MOVQ         groups_base+24(FP), BX
+	MOVQ         groups_len+32(FP), CX
+	MOVQ         terms+48(FP), DI
+	VBROADCASTSS zero+56(FP), Z30
+	VBROADCASTSS floor+60(FP), Z31
+	TERMS(0, Z0, Z1, Z2, Z3, Z4, Z5)
+	TERMS(64, Z6, Z7, Z8, Z9, Z10, Z11)
+	TERMS(128, Z12, Z13, Z14, Z15, Z16, Z17)
+	TERMS(192, Z18, Z19, Z20, Z21, Z22, Z23)
+
+group:
+	VBROADCASTSS bounds_slip(BX), Z26
+	VBROADCASTSS bounds_length(BX), Z27
+	VBROADCASTSS bounds_unit(BX), Z28
+	RAISE(0, Z0, Z1, Z2, Z3, Z4, Z5)
+	RAISE(64, Z6, Z7, Z8, Z9, Z10, Z11)
+	RAISE(128, Z12, Z13, Z14, Z15, Z16, Z17)
+	RAISE(192, Z18, Z19, Z20, Z21, Z22, Z23)
+	ADDQ         $256, SI
+	ADDQ         $bounds__size, BX
+	DECQ         CX
+	JNZ          group
+
+	XORQ AX, AX
+	ABOVE_FLOOR(Z23); ABOVE_FLOOR(Z17); ABOVE_FLOOR(Z11); ABOVE_FLOOR(Z5)
+	MOVQ AX, ret+64(FP)
 	VZEROUPPER
 	RET
 

@@ -22,15 +22,9 @@ TEXT ·multiplyDot(SB), NOSPLIT, $0-72
 	LSR  $2, R2                     // bytes in a strip
 
 strip:
-	MOVD $0x8000000080000000, R4    // the smallest int32, twice
-	STP  (R4, R4), (R0)
-	STP  (R4, R4), 16(R0)
-	STP  (R4, R4), 32(R0)
-	STP  (R4, R4), 48(R0)
 	MOVD packed_base+24(FP), R5
 	MOVD maxima_len+8(FP), R6
-	SUB  $1, R6
-	ADD  $256, R0, R7
+	MOVD R0, R7
 	ADD  R1, R2, R8                 // the end of the strip
 
 group:
@@ -48,9 +42,6 @@ step:
 
 	RAISE(4); RAISE(8); RAISE(12); RAISE(16); RAISE(20)
 	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R7)
-	VLD1 (R0), [V4.S4, V5.S4, V6.S4, V7.S4]
-	RAISE(4)
-	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R0)
 	ADD  $256, R7
 	SUBS $1, R6
 	BNE  group

@@ -33,17 +33,10 @@ type termStats struct {
 	slip   [tileTerms]float32 // |dw|
 }
 
-// A line turns one term's integer product into a bound on its logit.
-type line struct {
-	zero         int32
-	slope, start float32
+// bound turns a term's largest integer product with a group into a bound on its logit there.
+func (t *termStats) bound(lane int, product, zero int32, b bounds) float32 {
+	return float32(product-zero*t.sum[lane])*t.unit[lane]*b.unit + (t.base[lane] + b.slip*t.length[lane] + b.length*t.slip[lane])
 }
-
-func (t *termStats) bound(lane int, b *bounds) line {
-	return line{b.zero * t.sum[lane], b.unit * t.unit[lane], t.base[lane] + b.slip*t.length[lane] + b.length*t.slip[lane]}
-}
-
-func (l line) at(product int32) float32 { return l.slope*float32(product-l.zero) + l.start }
 
 func tileCount(terms int) int { return (terms + tileTerms - 1) / tileTerms }
 
