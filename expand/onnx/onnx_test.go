@@ -82,6 +82,17 @@ func TestLowerPrecisionsStayClose(t *testing.T) {
 	}
 }
 
+func TestAutoSparesANarrowModelsHead(t *testing.T) {
+	tiny, texts := testenv.Model(t, "tiny"), collection(t, "xquad-en", 20)
+	want := unpruned(t, openModel(t, tiny, precisionFloat32), texts)
+	loss := func(precision string) float64 {
+		return 1 - meanCosine(unpruned(t, openModel(t, tiny, precision), texts), want)
+	}
+	if auto, forced := loss(precisionAuto), loss(precisionInt8); auto > 0.7*forced {
+		t.Errorf("auto loses %.5f of the cosine, and int8 throughout %.5f", auto, forced)
+	}
+}
+
 // Fewer bits stand in for a model that quantizes badly.
 func TestAutoPutsHarmfulProductsBack(t *testing.T) {
 	ownCache(t)

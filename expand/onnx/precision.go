@@ -25,7 +25,13 @@ type judge struct {
 // loss is allowed, and gives up, leaving the precision as it was, if those would be most of the work.
 func (p *preparer) chooseInt8(ctx context.Context, found *findings, inputs map[string]graph.Channels, reference [][]expand.Logit) error {
 	j := judge{p, inputs, reference, found.Offset}
-	var kept []string
+	var delicate, kept []string
+	if p.target.precision == precisionAuto {
+		delicate = graph.Delicate(p.weights.Config)
+	}
+	for _, name := range delicate {
+		delete(inputs, name)
+	}
 	var harms []harm
 	for {
 		loss, err := j.measure(ctx, kept)
@@ -35,7 +41,7 @@ func (p *preparer) chooseInt8(ctx context.Context, found *findings, inputs map[s
 		found.Cosine = 1 - loss
 		p.log.Debug("int8 measured", "cosine", found.Cosine, "kept_in_float32", kept)
 		if loss <= allowedLoss || p.target.precision == precisionInt8 {
-			found.Precision, found.Kept = precisionInt8, kept
+			found.Precision, found.Kept = precisionInt8, append(delicate, kept...)
 			return nil
 		}
 		if harms == nil {

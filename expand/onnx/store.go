@@ -17,7 +17,7 @@ import (
 )
 
 // preparedVersion is part of a prepared folder's name. Raise it with any change to what the folder holds.
-const preparedVersion = 6
+const preparedVersion = 7
 
 // The files of a prepared folder.
 const (

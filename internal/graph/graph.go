@@ -86,6 +86,20 @@ func Work(c checkpoint.Config, product string) int {
 	return c.Hidden * c.Hidden
 }
 
+// Delicate names the products that are not worth taking in 8 bits. No residual dilutes the errors of the head's own
+// product, so it does the most harm for its work; in a narrow model it is also a negligible part of the whole.
+func Delicate(c checkpoint.Config) []string {
+	const negligible = 200 // one part in this many
+	whole := c.Hidden * c.Vocabulary
+	for _, product := range Products(c) {
+		whole += Work(c, product)
+	}
+	if negligible*Work(c, transform) > whole {
+		return nil
+	}
+	return []string{transform}
+}
+
 // DataPath returns where the weights of the graph at path lie.
 func DataPath(path string) string { return path + ".data" }
 
