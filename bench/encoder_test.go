@@ -74,7 +74,7 @@ func BenchmarkEncoder(b *testing.B) {
 	for _, m := range []struct {
 		name       string
 		peer, ours int // abstracts for each; the peer is slow, and the command must outlast its start
-	}{{"tiny", 96, 1500}, {"distil", 24, 300}} {
+	}{{"tiny", 96, 1500}, {"distil", 48, 300}, {"trained", 48, 300}} {
 		b.Run(m.name, func(b *testing.B) {
 			folder := testenv.Model(b, m.name)
 			encoder := uncachedEncoder(b, folder, "auto")

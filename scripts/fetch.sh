@@ -2,7 +2,7 @@
 # Prints the folder that holds a dependency, and fetches or builds it the first time.
 # The cache is $SPLADECAR_CACHE, by default ~/.cache/spladecar.
 #
-# Usage: fetch.sh tokenizers | onnxruntime | model tiny|distil | python NAME | node | linters
+# Usage: fetch.sh tokenizers | onnxruntime | model tiny|distil|trained | python NAME | node | linters
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -44,15 +44,25 @@ model_tiny() {
 	install -D -m 644 -t "$1" "$SCRATCH"/wheel/cognition/model/{config.json,model.safetensors,tokenizer.json,tokenizer_config.json}
 }
 
+# from_hub NAME FOLDER [FILE...] downloads a model's weights and tokenizer, and any further files.
+from_hub() {
+	need curl "Debian: apt-get install curl"
+	local file
+	for file in config.json model.safetensors tokenizer.json tokenizer_config.json "${@:3}"; do
+		curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$2/$file" \
+			"${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$file"
+	done
+}
+
+# The document side of the default model's predecessor, for timing.
+model_trained() {
+	from_hub opensearch-project/opensearch-neural-sparse-encoding-doc-v2-distill "$1"
+}
+
 # DistilBERT made as sparse as a SPLADE: the default model's size and activations, for timing.
 model_distil() {
-	need curl "Debian: apt-get install curl"
 	need_python
-	local file
-	for file in config.json model.safetensors tokenizer.json tokenizer_config.json vocab.txt; do
-		curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$1/$file" \
-			"${HF_ENDPOINT:-https://huggingface.co}/distilbert/distilbert-base-uncased/resolve/main/$file"
-	done
+	from_hub distilbert/distilbert-base-uncased "$1" vocab.txt
 	python3 "$ROOT/scripts/lower_logits.py" "$1/model.safetensors" vocab_projector.bias 13
 }
 
@@ -78,7 +88,7 @@ pinned() {
 case "$*" in
 tokenizers) cached "tokenizers-$(grep -m 1 -oP 'daulet/tokenizers \K\S+' "$ROOT/go.mod")" tokenizers ;;
 onnxruntime) cached "$(pinned onnxruntime)" onnxruntime ;;
-"model tiny" | "model distil") cached "models/$2" "model_$2" ;;
+"model tiny" | "model distil" | "model trained") cached "models/$2" "model_$2" ;;
 "python "*)
 	name=$(pinned "$2")
 	cached "python/$name" python_environment "$ROOT/scripts/requirements/$2.txt"
@@ -88,5 +98,5 @@ linters)
 	mapfile -t packages <"$ROOT/scripts/requirements/linters.txt"
 	cached "conda/$(pinned linters)" conda_environment "${packages[@]}"
 	;;
-*) die "usage: fetch.sh tokenizers | onnxruntime | model tiny|distil | python NAME | node | linters" ;;
+*) die "usage: fetch.sh tokenizers | onnxruntime | model tiny|distil|trained | python NAME | node | linters" ;;
 esac

@@ -19,7 +19,7 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Model returns the folder of the test checkpoint "tiny" or "distil".
+// Model returns the folder of the test checkpoint "tiny", "distil" or "trained".
 func Model(t testing.TB, name string) string {
 	t.Helper()
 	return Fetch(t, "model", name)
