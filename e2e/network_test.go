@@ -78,6 +78,21 @@ func TestConnectsOnlyToTheCluster(t *testing.T) {
 	}
 }
 
+// A library that only prints the variable stands in for ONNX Runtime, which must never load without it.
+func TestTelemetryIsOffBeforeTheRuntimeLoads(t *testing.T) {
+	t.Parallel()
+	library := filepath.Join(t.TempDir(), "witness.so")
+	compile := exec.Command(testenv.Program(t, "g++", "g++"), "-shared", "-fPIC", "-xc", "-o", library, "-")
+	compile.Stdin = strings.NewReader(`#include <stdio.h>
+#include <stdlib.h>
+__attribute__((constructor)) static void loaded(void) { fprintf(stderr, "loaded with <%s>\n", getenv("ORT_DISABLE_TELEMETRY")); }`)
+	testenv.Output(t, compile)
+	env := testenv.OpenSearch(t).Env(t, "ORT_DISABLE_TELEMETRY=0", "SPLADECAR_ONNXRUNTIME="+library)
+	if got := testenv.Finish(t, wrapped(t, env, []string{"env"}, "expand", "car")); !strings.Contains(got.Stderr, "loaded with <1>") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 // A limit on file size stands in for the full disk.
 func TestFullCacheDiskLeavesNoBrokenModel(t *testing.T) {
 	t.Parallel()
