@@ -121,7 +121,7 @@ func TestCollectionsThatWouldMisleadAreRefused(t *testing.T) {
 }
 
 func TestTemplateKeepsTextInsideItsString(t *testing.T) {
-	for _, content := range []string{`{"match":{"t":"{{ query }}"}}`, `{"query":{"match":{"t":"{{query}}"}},"from":10,"size":3}`} {
+	for _, content := range []string{`/* ours */ {"match":{"t":"{{ query }}"}}`, `{"query":{"match":{"t":"{{query}}"}},"from":10,"size":3}`} {
 		template, err := ReadQueryTemplate(filepath.Join(folder(t, "t", content), "t"))
 		if err != nil {
 			t.Fatal(err)

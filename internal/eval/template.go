@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"spladecar/internal/corpus"
+	"spladecar/internal/jsonedit"
 )
 
 // A QueryTemplate is an application's own search body, with {{query}} inside its strings where the text goes.
@@ -23,6 +24,7 @@ func ReadQueryTemplate(path string) (*QueryTemplate, error) {
 	if err != nil {
 		return nil, err
 	}
+	data = jsonedit.Plain(data) // a body copied from a console may have comments
 	var t QueryTemplate
 	if err := json.Unmarshal(data, &t.members); err != nil {
 		return nil, fmt.Errorf(`%s must be a search body in JSON, with "{{query}}" in quotes: %w`, path, err)
