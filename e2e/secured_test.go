@@ -145,6 +145,28 @@ func documentedRolesSuffice(t *testing.T, s secured) {
 	}
 }
 
+func TestDocumentedRolesSetUpAndUseAPipeline(t *testing.T) {
+	s := securedOpenSearch(t)
+	index := enabled(t, s.Engine, "articles")
+	sidecar := proxyOnly(t, s.Engine, "SPLADECAR_TOKEN=hush")
+	operator := s.user("operator", index, "proxy", "pipeline")
+	pipeline := func(flags ...string) {
+		cmd := s.Command(t, append([]string{"pipeline", index, "--sidecar", sidecar.URL}, flags...)...)
+		cmd.Env = append(append(cmd.Env, operator.env()...), "SPLADECAR_TOKEN=hush")
+		if got := testenv.Finish(t, cmd); got.Code != 0 || strings.Contains(got.Stderr, "security_exception") {
+			t.Fatalf("pipeline %v: %+v", flags, got)
+		}
+	}
+	pipeline()
+	pipeline() // updates what the first run made
+
+	writer := s.user("writer", index, "application", "pipeline_caller").at(s.URL)
+	writer.transport = s.trusting()
+	writer.ok(t, "POST", "/"+index+"/_bulk", sampleBulk)
+	wantCurrent(t, s.Engine, index, len(samples))
+	pipeline("--remove")
+}
+
 func TestCertificatesOnBothSides(t *testing.T) {
 	s := securedOpenSearch(t)
 	index := enabled(t, s.Engine, "notes")

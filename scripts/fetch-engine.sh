@@ -7,6 +7,7 @@
 . "$(dirname "$0")/lib.sh"
 
 OS2=2.19.1 OS3=3.5.0 ES7=7.17.29 ES8=8.19.6 ES9=9.2.0
+NEURAL=(opensearch-job-scheduler opensearch-knn opensearch-ml-plugin neural-search)
 
 # OpenSearch 2 needs the Security Manager, which JDKs after 21 dropped.
 conda_opensearch() { cached "conda/opensearch-$1" conda_environment "opensearch=$1" openjdk=21; }
@@ -63,8 +64,8 @@ case "$*" in
 java) conda_opensearch $OS2 ;;
 os2) cached engines/os2-$OS2 opensearch $OS2 ;;
 os3) cached engines/os3-$OS3 opensearch $OS3 ;;
-os2-neural) cached engines/os2-neural-$OS2 opensearch $OS2 opensearch-job-scheduler opensearch-knn opensearch-ml-plugin neural-search ;;
-os2-secure) cached engines/os2-secure-$OS2 opensearch $OS2 opensearch-security ;;
+os2-neural) cached engines/os2-neural-$OS2 opensearch $OS2 "${NEURAL[@]}" ;;
+os2-secure) cached engines/os2-secure-neural-$OS2 opensearch $OS2 opensearch-security "${NEURAL[@]}" ;;
 es7) cached engines/es7-$ES7 elasticsearch7 ;;
 es8 | es8-secure) cached engines/es8-$ES8 elasticsearch $ES8 ;;
 es9) cached engines/es9-$ES9 elasticsearch $ES9 ;;
