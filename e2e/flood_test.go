@@ -18,11 +18,12 @@ const (
 	bulkBytes = 20 << 20
 )
 
-// A container is killed when its resident memory passes the cap, so the test holds the kernel's record of the peak to it.
+// The kernel caps the sidecar's writable memory. A container's cap also counts mapped files, so the test holds the
+// peak of resident memory to the same figure.
 func TestFloodUnderAMemoryCap(t *testing.T) {
 	engine := testenv.StartEngine(t, "ENGINE_HEAP=2g")
 	index := enabled(t, engine.Engine, "flood")
-	sidecar := engine.Serve(t)
+	sidecar := testenv.Serve(t, wrapped(t, engine.Env(t), []string{"prlimit", fmt.Sprint("--data=", gigabyte)}, "serve"))
 	client := caller{url: sidecar.URL}
 
 	abstracts := floodOfAbstracts(t)
