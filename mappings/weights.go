@@ -60,6 +60,9 @@ func (m Map) Has(stamp Stamp) bool {
 		Stamp{m.Recipes[0], m.Texts[0]} == stamp
 }
 
+// IsForeign reports whether the map is somebody else's: it has keys that we never write, and no guard.
+func (m Map) IsForeign() bool { return !m.Guard && m.Foreign > 0 }
+
 // Empty reports whether the map has no key at all.
 func (m Map) Empty() bool {
 	return !m.Guard && m.Foreign+len(m.Recipes)+len(m.Texts)+len(m.Terms) == 0
@@ -111,6 +114,12 @@ func (m *Map) add(key string, value jsontext.Value) {
 	default:
 		m.Foreign++
 	}
+}
+
+// IsForeign reports whether a value under a sparse field's name is somebody else's data, which must never be replaced.
+func IsForeign(value jsontext.Value) bool {
+	m, err := ReadMap(value)
+	return err != nil || m.IsForeign()
 }
 
 // MayHoldMap is a quick test for the guard key, in either spelling, anywhere in some JSON.

@@ -208,7 +208,7 @@ func (b *batch) splice(w writer, d *document) *rewrite {
 		return nil
 	}
 	// A retired field would go stale unnoticed, and dropping it now costs nothing.
-	r := &rewrite{document: d, next: v.source.With(append(v.unwanted, b.index.Retired...), add...)}
+	r := &rewrite{document: d, next: v.source.With(append(v.unwanted, b.retiredIn(v.source)...), add...)}
 	if w.choose(r, v.source); r.form == versioned && d.contested {
 		return nil // that writer is the one whom this form can harm, so its document waits for its next turn
 	}

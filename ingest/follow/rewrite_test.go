@@ -296,6 +296,30 @@ func TestRejectedDocumentBlocksNothing(t *testing.T) {
 	})
 }
 
+func TestOwnDataUnderOurNameIsNeverReplaced(t *testing.T) {
+	onEachEngine(t, func(x *fixture) {
+		x.do(http.MethodPut, "", `{"mappings":{"dynamic":false,"properties":{"text":{"type":"text"}}}}`)
+		own := []string{`{"text":"a","splade":"my notes"}`, `{"text":"b","splade":{"note":{"x":[1]}}}`, `{"text":"c","splade":[{"mine":2}]}`}
+		for i, source := range own {
+			x.do(http.MethodPut, fmt.Sprint("/_doc/own", i), source)
+		}
+		x.load(0, 5, sentence)
+		x.enable(x.index, x.plan())
+		x.backfill()
+		if report := x.status(); report.Current != 5 || len(report.Indices[0].Rejected) != len(own) {
+			x.Errorf("got %+v", report)
+		}
+		_, err := x.catalog.Disable(x.Context(), x.index)
+		x.must(err)
+		x.must(Remove(x.Context(), x.client, x.catalog, x.index))
+		for i, source := range own {
+			if got := x.get(fmt.Sprint("own", i), "").Source; string(got) != source {
+				x.Errorf("%s became %s", source, got)
+			}
+		}
+	})
+}
+
 func TestHarmfulIndicesAreRefused(t *testing.T) {
 	x := onOpenSearch(t)
 	changing := x.engine.Index(t, "changing")

@@ -146,26 +146,37 @@ func (t *target) judge(d *document) (verdict, error) {
 	}
 	v := verdict{source: source}
 	if t.removing {
-		v.unwanted = slices.DeleteFunc(slices.Clone(t.index.Retired), func(name string) bool { return source.Get(name) == nil })
+		v.unwanted = t.retiredIn(source)
 		return v, nil
 	}
 	for i, f := range t.fields {
 		stored, err := mappings.ReadMap(source.Get(f.name))
+		foreign := err != nil || stored.IsForeign()
 		if t.where != nil && !slices.Contains(d.Labels, scopeLabel) {
-			if err != nil || !stored.Empty() {
+			if !foreign && !stored.Empty() {
 				v.unwanted = append(v.unwanted, f.name)
 			}
 			continue
 		}
+		if foreign {
+			return verdict{}, fmt.Errorf("it holds data of its own in %q: move that, or enable with another --field", f.name)
+		}
 		text := mappings.TextOf(source, f.spec.From)
 		searchable := d.newer || slices.Contains(d.Labels, f.label())
-		if err != nil || !searchable || !stored.Has(mappings.NewStamp(f.hash, text)) {
+		if !searchable || !stored.Has(mappings.NewStamp(f.hash, text)) {
 			v.defects = append(v.defects, defect{field: i, text: text})
 		} else if len(stored.Terms) == 0 && strings.ContainsFunc(text, isWordPart) {
 			v.defects = append(v.defects, defect{field: i, text: text, hollow: true})
 		}
 	}
 	return v, nil
+}
+
+// retiredIn returns the retired fields in which a document holds our weights.
+func (t *target) retiredIn(source *jsonedit.Object) []string {
+	return slices.DeleteFunc(slices.Clone(t.index.Retired), func(name string) bool {
+		return source.Get(name) == nil || mappings.IsForeign(source.Get(name))
+	})
 }
 
 func isWordPart(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
