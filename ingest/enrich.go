@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"spladecar/expand"
+	"spladecar/internal/catalog"
 	"spladecar/internal/jsonedit"
 	"spladecar/mappings"
 )
@@ -23,6 +24,7 @@ type document struct {
 	// partial is true if the engine will merge it into what is stored; scripted if a script will change it.
 	partial, scripted bool
 	weights           []jsonedit.Pair
+	kept              []string
 }
 
 // A batch is the texts that one field's recipe has to encode.
@@ -52,6 +54,7 @@ func (w *Writer) enrich(ctx context.Context, body []byte, items []*item) {
 			if w.options.MaxBody > 0 && room < 0 {
 				d.weights = nil
 			}
+			w.findKept(ctx, d)
 			d.edit()
 		}
 	}
@@ -161,10 +164,31 @@ func (d *document) holdsForeignValue() bool {
 // isEcho reports whether a member is our field as a client writes it back. It may be stale, so it is never kept.
 func (d *document) isEcho(m jsonedit.Member) bool {
 	if spec := d.item.spec(); spec != nil && spec.Lists(m.Name) {
-		_, err := mappings.ReadMap(m.Value)
-		return err == nil
+		return !mappings.IsForeign(m.Value)
 	}
-	return mappings.IsMap(m.Value)
+	return mappings.IsMap(m.Value) && !slices.Contains(d.kept, m.Name)
+}
+
+// findKept notes the maps that the client keeps in fields of its own, as it may with those from the embed route.
+func (w *Writer) findKept(ctx context.Context, d *document) {
+	for _, m := range d.object.Members {
+		if index := d.item.index; index != nil && mappings.IsMap(m.Value) && w.mayOwn(ctx, index, m.Name) {
+			d.kept = append(d.kept, m.Name)
+		}
+	}
+}
+
+// mayOwn reports whether an index maps a field that is not ours under that name, or will not say.
+func (w *Writer) mayOwn(ctx context.Context, index *catalog.Index, name string) bool {
+	if slices.Contains(index.Owned, name) {
+		return false
+	}
+	mapping, err := w.catalog.Mapping(ctx, index)
+	if err != nil {
+		return true
+	}
+	_, mapped := mapping.Properties[name]
+	return mapped
 }
 
 func (d *document) edit() {

@@ -62,7 +62,7 @@ func splitBulk(body []byte, defaults item) []*item {
 		if end == start {
 			return nil // no final newline
 		}
-		if len(bytes.TrimSpace(body[start:end])) == 0 {
+		if len(bytes.Trim(body[start:end], " \t\r\n")) == 0 {
 			start = end
 			continue
 		}
@@ -131,9 +131,16 @@ func (w *Writer) route(ctx context.Context, request Request, items []*item) bool
 		it.index, it.encode = to.index, to.allowed && it.textIsFinal(to.index)
 		// The engine reads and then writes for an update. A rewrite by the follower in between would make it a 409
 		// that the application has no cause to expect, and that shippers drop.
-		it.retry = it.op == opUpdate && !it.checked && it.spec() != nil && (it.id != "" || request.Kind == Update)
+		it.retry = it.op == opUpdate && !it.checked && it.spec() != nil && (it.id != "" || request.Kind == Update) &&
+			!checksItself(request.Body[it.source:it.end])
 	}
 	return ours || len(items) > 0 && mappings.MayHoldMap(request.Body)
+}
+
+// checksItself reports whether an update's body says how conflicts are to be handled, as its action line also can.
+func checksItself(body []byte) bool {
+	update, err := jsonedit.Parse(body)
+	return err == nil && slices.ContainsFunc(update.Members, func(m jsonedit.Member) bool { return slices.Contains(conflictOptions, m.Name) })
 }
 
 // textIsFinal reports whether the document will be stored as sent, and is sure to be one that the index encodes.

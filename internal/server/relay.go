@@ -65,9 +65,9 @@ func (s *Server) relayJSON(w http.ResponseWriter, r *http.Request, to route) err
 // rewriteQuery turns a request's queries by meaning into DSL. A request that has none is returned as it is.
 func (s *Server) rewriteQuery(w http.ResponseWriter, r *http.Request, to route, body []byte) (*http.Request, error) {
 	caller := s.caller(r)
+	authorize := func(ctx context.Context, index string) error { return s.mayRead(ctx, caller, index) }
 	rewritten, err := s.searcher.Rewrite(r.Context(), search.Request{
-		Endpoint: to.endpoint, Index: to.index, RawQuery: r.URL.RawQuery, Body: body, Caller: caller,
-		Authorize: func(ctx context.Context, index string) error { return s.mayRead(ctx, caller, index) },
+		Endpoint: to.endpoint, Index: to.index, RawQuery: r.URL.RawQuery, Body: body, Caller: caller, Authorize: authorize,
 	})
 	if err != nil {
 		return nil, err
@@ -80,7 +80,11 @@ func (s *Server) rewriteQuery(w http.ResponseWriter, r *http.Request, to route, 
 		}
 	}
 	if to.kind == routeReindex {
-		if changed := s.writer.Reindex(r.Context(), body); changed != nil {
+		changed, err := s.writer.Reindex(r.Context(), body, authorize)
+		if err != nil {
+			return nil, err
+		}
+		if changed != nil {
 			r = withPlainBody(r, changed)
 		}
 	}

@@ -39,7 +39,13 @@ var adminEndpoints = []string{
 	"_open", "_close", "_split", "_shrink", "_clone", "_snapshot",
 }
 
-func classify(r *http.Request) route {
+// hasTypes reports whether the engine still takes a mapping type in a path, so that /INDEX/_doc/_search names no document.
+func hasTypes(engine cluster.Info, r *http.Request) bool {
+	return !engine.AtLeast(cluster.OpenSearch, 2, 0) && !engine.AtLeast(cluster.Elasticsearch, 8, 0) && engine.Version != "" ||
+		strings.Contains(r.Header.Get("Accept"), "compatible-with=7")
+}
+
+func classify(r *http.Request, engine cluster.Info) route {
 	to := route{kind: routeOther}
 	if r.Header.Get(cluster.PassthroughHeader) != "" || r.Method == http.MethodHead || r.Method == http.MethodOptions {
 		return to
@@ -48,7 +54,7 @@ func classify(r *http.Request) route {
 	to.index, to.endpoint, rest = splitPath(escapedPath(r.URL))
 	reads, writes := r.Method == http.MethodGet, r.Method == http.MethodPost || r.Method == http.MethodPut
 	// Elasticsearch 7 also has /INDEX/_doc/_bulk and /INDEX/_doc/ID/_update, from the days of mapping types.
-	if last := len(rest) - 1; to.endpoint == "_doc" && (last == 1 || last == 0 && (rest[0] == "_bulk" || rest[0] == "_search") && r.Method == http.MethodPost) {
+	if last := len(rest) - 1; to.endpoint == "_doc" && (last == 1 || last == 0 && (rest[0] == "_bulk" || rest[0] == "_search") && r.Method == http.MethodPost && hasTypes(engine, r)) {
 		to.endpoint, rest = rest[last], rest[:last]
 	}
 	switch to.endpoint {

@@ -108,7 +108,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.mux.ServeHTTP(recorder, r)
 		return
 	}
-	to := classify(r)
+	to := classify(r, s.client.Info())
 	kind = to.kind
 	if err := s.relay(recorder, r, to); err != nil {
 		s.writeError(recorder, r, err)

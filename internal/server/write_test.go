@@ -87,8 +87,19 @@ func TestOurFieldWrittenBack(t *testing.T) {
 	r.wantWeights("2", "heart")
 	r.wantWeights("3", "heart")
 	r.wantNoWeights(r.index+"-plain", "4")
-	if status, reply := r.call(r.url, "PUT", "/INDEX/_doc/5", `{"title":"x","splade":"the user's own note"}`); status != 400 {
-		t.Errorf("the client's own value was dropped silently: %s", reply)
+	for _, own := range []string{`"the user's own note"`, `{"note":"mine","x":{"y":[1]}}`} {
+		if status, reply := r.call(r.url, "PUT", "/INDEX/_doc/5", `{"title":"x","splade":`+own+`}`); status != 400 {
+			t.Errorf("the client's own value was dropped silently: %s", reply)
+		}
+	}
+
+	r.proxy("PUT", "/INDEX-own", `{"mappings":{"properties":{"vec":{"type":"rank_features"}}}}`)
+	r.proxy("PUT", "/INDEX/_mapping", `{"properties":{"vec":{"type":"rank_features"}}}`)
+	for _, index := range []string{"/INDEX", "/INDEX-own"} {
+		r.proxy("PUT", index+"/_doc/6", `{"title":"x","vec":`+string(old)+`}`)
+		if _, stored := r.call(r.engine.URL, "GET", index+"/_source/6", ""); !strings.Contains(stored, `"vec":`+string(old)) {
+			t.Errorf("%s lost the map in a field of its own: %s", index, stored)
+		}
 	}
 }
 
@@ -113,7 +124,7 @@ func TestBadWritesGetTheEnginesOwnAnswer(t *testing.T) {
 			"", "\n", good + "not json\n", good + `{"index":{}}` + "\n" + `{"title":"no newline"}`,
 			good + lines(`{"upsert":{}}`, `{}`), good + lines(`{"index":{"nope":1}}`, `{}`), good + lines("index 2"),
 			lines("index 3", `{"title":`, "index 4", `[1]`, "index 5", `{"title":"x","n":"one"}`) + "\n" + good,
-			good + lines("update 1", `{"doc":`), good + lines("index 6", `{"title":"a","title":"b"}`),
+			good + lines("update 1", `{"doc":`), good + lines("index 6", `{"title":"a","title":"b"}`), good + "\u00a0\n" + good,
 		} {
 			r.sameAsControl("/_bulk", body)
 		}
@@ -192,6 +203,11 @@ func TestNamesAndIdsKeepTheirMeaning(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 
+	r.proxy("POST", "/INDEX/_doc/_search", `{"title":"saved","query":{"match":{"splade":"heart"}}}`)
+	if source, _ := r.stored(r.index, "_search"); source != `{"title":"saved","query":{"match":{"splade":"heart"}}}` {
+		t.Errorf("the document with the id _search is %s", source)
+	}
+
 	math := "<" + r.index + "-{now/y{yyyy}}>"
 	r.index += time.Now().UTC().Format("-2006")
 	r.enable(r.index, "")
@@ -239,6 +255,10 @@ func TestReindexWorksIntoAnyIndex(t *testing.T) {
 			t.Errorf("%s got %s with weights %s", dest, source, weights)
 		}
 	}
+	r.proxy("PUT", "/INDEX-own/_doc/2?refresh", `{"splade":"the user's own"}`)
+	if status, reply := r.call(r.url, "POST", "/_reindex", `{"source":{"index":["INDEX","INDEX-own"]},"dest":{"index":"INDEX-both"}}`); status != 400 {
+		t.Errorf("another source's own field was left behind: %s", reply)
+	}
 }
 
 func TestAPlainUpdateOutlastsARewriteAndACheckedOneDoesNot(t *testing.T) {
@@ -262,5 +282,11 @@ func TestAPlainUpdateOutlastsARewriteAndACheckedOneDoesNot(t *testing.T) {
 	// The engine refuses retries beside if_seq_no, so a 409 shows that none were added.
 	if status, reply := r.call(r.url, "POST", "/INDEX/_update/1?if_seq_no=0&if_primary_term=1", `{"doc":{"n":9}}`); status != 409 {
 		t.Errorf("got %d %s", status, reply)
+	}
+	const checked = `{"doc":{"n":9},"if_seq_no":0,"if_primary_term":1}`
+	for path, body := range map[string]string{"/INDEX/_update/1": checked, "/INDEX/_bulk": lines("update 1", checked)} {
+		if _, reply := r.call(r.url, "POST", path, body); !strings.Contains(reply, `"status":409`) {
+			t.Errorf("a check in the body of %s: %s", path, reply)
+		}
 	}
 }
