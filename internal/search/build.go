@@ -142,6 +142,9 @@ func (b builder) scored(ctx context.Context) (f forms, err error) {
 	mode, room := b.clause.mode, b.job.layout.room
 	if mode.NeedsWeights() && b.target.field == nil {
 		b.job.warn("an index of this search is not encoded, so it was searched in mode expand: run spladecar enable on it")
+		if mode == query.Hybrid && len(b.target.only) > 0 {
+			return b.expandedBesideHybrid(ctx, room)
+		}
 		mode = query.Expand
 	}
 	switch mode {

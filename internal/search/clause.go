@@ -95,7 +95,11 @@ func (w *walker) number(option *node, most float32) *float32 {
 	return &f
 }
 
-// match ignores the options that only make sense for words, such as analyzer, fuzziness and operator.
+// matchOptions are those of the engines' match queries. Most only make sense for words, and are ignored.
+var matchOptions = strings.Fields(`query boost _name analyzer auto_generate_synonyms_phrase_query cutoff_frequency
+	fuzziness fuzzy_rewrite fuzzy_transpositions lenient max_expansions minimum_should_match operator prefix_length
+	slop zero_terms_query`)
+
 func (w *walker) match(q, body *node, s scope) {
 	value := body.only()
 	if value == nil {
@@ -108,6 +112,11 @@ func (w *walker) match(q, body *node, s scope) {
 	text, ok := queryText(value)
 	if !ok {
 		w.fail(malformed("[%s] on the sparse field [%s] needs a text as its [query]", body.name, value.name))
+	}
+	for _, option := range value.fields() {
+		if !slices.Contains(matchOptions, option.name) {
+			w.fail(malformed("[%s] query does not support [%.100s]: options for a search by meaning go in a [splade] query", body.name, option.name))
+		}
 	}
 	w.add(q, value, &clause{scope: s, sent: q.raw, field: field, text: text, mode: query.Sparse})
 }
@@ -180,6 +189,9 @@ func (w *walker) multiMatch(q, body *node, s scope) {
 		return
 	}
 	parts := matchEach(ours, text)
+	if body.name == "simple_query_string" {
+		parts = matchSimple(ours, text)
+	}
 	if len(others) > 0 {
 		parts = append(parts, typed(body.name, append(body.without("fields", "boost", "_name"), pair{"fields", quoteAll(others)})...))
 	}

@@ -113,6 +113,11 @@ func (s *site) filters(t *testing.T) {
 	oneYear := s.inYear(s.dotProducts(t, "heart attack"), 2001)
 	wantIDs(t, s.find(t, `{"bool":{"filter":[{"term":{"year":2001}},`+heartAttack+`]}}`), relevant(oneYear))
 
+	without := s.find(t, `{"bool":{"must":`+heartAttack+`,"must_not":{"match":{"splade":"cancer"}}}}`)
+	wantScores(t, s.find(t, `{"simple_query_string":{"query":"heart -cancer attack","fields":["splade"]}}`), scoresOf(without), 1)
+	wantIDs(t, s.find(t, `{"simple_query_string":{"query":"-(cancer cells)","fields":["splade"]}}`),
+		s.find(t, `{"bool":{"must_not":{"match":{"splade":"(cancer cells)"}}}}`).ids())
+
 	if got := s.find(t, `{"exists":{"field":"splade"}}`).Hits.Total.Value; got != paperCount {
 		t.Errorf("exists finds %d, want %d", got, paperCount)
 	}
@@ -263,6 +268,7 @@ func (s *site) refusals(t *testing.T) {
 		{"_update_by_query", `{"bool":{"filter":{"splade":"x"}}}`, "cannot take a query by meaning"},
 		{"_delete_by_query?q=splade:x", `{"match_all":{}}`, "cannot take a query by meaning"},
 		{"_search", `{"splade":{"query":"x","mode":"dense"}}`, `unknown mode "dense"`},
+		{"_search", `{"match":{"splade":{"query":"x","min_ratio":0}}}`, "does not support [min_ratio]"},
 		{"_search", `{"splade":{"query":"x","feilds":[]}}`, "does not support [feilds]"},
 		{"_search", `{"splade":{"query":"x","field":"splaed"}}`, "no sparse field [splaed]"},
 		{"_search", `{"splade":{"query":"x","min_ratio":2}}`, "[min_ratio] must be a number from 0 to 1"},

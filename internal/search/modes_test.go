@@ -185,9 +185,14 @@ func (s *site) severalIndices(t *testing.T) {
 			if !slices.Contains(part.ids(), "0") {
 				t.Errorf("%s finds %v in %s", query, part.ids(), index)
 			}
-			if index != own {
-				wantScores(t, part, scoresOf(s.post(t, "/"+alone+"/_search", body)), 1)
+			if index == own {
+				continue
 			}
+			want, factor := s.post(t, "/"+alone+"/_search", body), float32(1)
+			if index == indices[2] && query == `{"splade":"heart attack"}` {
+				factor = 2 / want.Hits.Hits[0].Score // beside hybrid scores it takes their scale
+			}
+			wantScores(t, part, scoresOf(want), factor)
 		}
 	}
 	if r := s.post(t, "/"+own+"/_search", `{"query":`+heartAttack+`}`); len(r.ids()) != 1 || r.warning != "" {

@@ -111,6 +111,17 @@ func (b builder) hybrid(ctx context.Context, room int) (forms, error) {
 	return forms{full: q.over(q.terms), sparse: &q}, err
 }
 
+// expandedBesideHybrid gives an index that is not encoded the scale of the others, which raw BM25 would outrank.
+func (b builder) expandedBesideHybrid(ctx context.Context, room int) (forms, error) {
+	q, err := b.expanded(ctx, room)
+	if err != nil || isNone(q) {
+		return forms{full: q}, err
+	}
+	best, err := b.best(ctx, q, nil)
+	top := sideWeight(b.clause.keywordWeight, 0) + sideWeight(b.clause.sparseWeight, 0)
+	return forms{full: boosted(q, query.Balance(top, best))}, err
+}
+
 // sideWeight takes the clause's weight, which may be zero, else the index's, else 1.
 func sideWeight(ofClause *float32, ofIndex float32) float32 {
 	if ofClause != nil {
