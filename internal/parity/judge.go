@@ -1,6 +1,7 @@
 package parity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,14 +28,18 @@ func (r *run) search(ctx context.Context) error {
 		searches[i] = snapshot.Search{Query: t.dsl, Size: r.size(), DFS: t.dfs}
 	}
 	var accepted []*trial
+	var refused error
 	err := r.snap.Search(ctx, searches, func(i int, answer snapshot.Answer) {
-		if t := r.trials[i]; answer.Refusal != "" {
-			r.skip(t.check, 1, "the engine refused the query: %.200s", answer.Refusal)
-		} else {
+		switch t := r.trials[i]; {
+		case answer.Refusal == "":
 			t.hits, accepted = answer.Hits, append(accepted, t)
+		case t.check == report.Searches: // the user's own, which a build must not pass without
+			refused = cmp.Or(refused, fmt.Errorf("the engine refused %s: %.200s (for a search by meaning, give what spladecar search --dsl prints)", t.label, answer.Refusal))
+		default:
+			r.skip(t.check, 1, "the engine refused the query: %.200s", answer.Refusal)
 		}
 	})
-	if err != nil {
+	if err = cmp.Or(err, refused); err != nil {
 		return err
 	}
 	r.trials = accepted

@@ -107,7 +107,6 @@ func TestWhatIsNotModelledIsNotChecked(t *testing.T) {
 		"type cross_fields":         `{"multi_match":{"query":"team","type":"cross_fields","fields":["body"]}}`,
 		"synonyms of several words": `{"match":{"body":{"query":"nfl","analyzer":"graph"}}}`,
 		"not among the mapping":     `{"term":{"_id":"1"}}`,
-		"the engine refused":        `{"no_such_query":{}}`,
 	}
 	for _, query := range unmodelled {
 		options.Searches = append(options.Searches, parity.Search{Query: []byte(query)})
@@ -162,6 +161,7 @@ func TestBadInputGetsOneLine(t *testing.T) {
 		"has format 2":            {index, "--baseline", writeFile(t, "new.json", `{"format":2,"indices":[]}`)},
 		"not a parity baseline":   {index, "--baseline", writeFile(t, "other.json", `{"name":"x"}`)},
 		"line 1: want a search":   {index, "--searches", writeFile(t, "s.jsonl", `{"text":"shoes"}`)},
+		"refused search 2":        {index, "--searches", writeFile(t, "s.jsonl", `{"query":{"match":{"body":"a"}}}`+"\n"+`{"query":{"mach":{}}}`)},
 		"--sidecar wants a URL":   {index, "--sidecar=localhost:9280"},
 		"klingon":                 {"--corpus", smallCorpus(t), "--analyzer=klingon"},
 	} {
