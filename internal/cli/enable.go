@@ -185,8 +185,10 @@ func printChange(app *App, change *catalog.Change, cost forecast.Forecast) {
 	for _, one := range change.Indices {
 		action := "enable"
 		if next, ok := one.Spec.NextField(); ok {
-			action = fmt.Sprintf("build the new weights in %q; searches use %q until that is complete, so serve needs both models (--model NEW,%s)",
-				next.Field, one.Spec.Active, one.Spec.ActiveField().Model)
+			action = fmt.Sprintf("build the new weights in %q; searches use %q until that is complete", next.Field, one.Spec.Active)
+			if active := one.Spec.ActiveField(); active.Recipe.Model != next.Recipe.Model {
+				action += fmt.Sprintf(", so serve needs both models (--model %s,%s)", next.Model, active.Model)
+			}
 		} else if !one.Changed() {
 			action = "already enabled"
 		}

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -78,6 +80,10 @@ func (e *environment) Lookup(key string) (string, bool) {
 func (s *Settings) read(ctx context.Context) error {
 	env := &environment{}
 	if err := envconfig.ProcessWith(ctx, &envconfig.Config{Target: s, Lookuper: env}); err != nil {
+		if number, ok := errors.AsType[*strconv.NumError](err); ok {
+			want := map[bool]string{true: "true or false", false: "a whole number"}[number.Func == "ParseBool"]
+			return fmt.Errorf("%s is %q, want %s", env.lastKey, number.Num, want)
+		}
 		return fmt.Errorf("%s: %w", env.lastKey, err)
 	}
 	if len(s.Models) == 0 {

@@ -152,7 +152,15 @@ func Read(f Files) (*Collection, error) {
 			c.Fields[i] = append(c.Fields[i], composed(text))
 		}
 	}
-	if !slices.ContainsFunc(c.Texts, func(text string) bool { return text != "" }) {
+	hasText := func(texts []string) bool {
+		return slices.ContainsFunc(texts, func(text string) bool { return text != "" })
+	}
+	for i, texts := range c.Fields {
+		if !hasText(texts) {
+			return nil, fmt.Errorf("--from names %q, in which no document of %s has text", f.From[i], f.Corpus)
+		}
+	}
+	if !hasText(c.Texts) {
 		return nil, fmt.Errorf("%s holds no documents with text", f.Corpus)
 	}
 	return c, c.checkJudged(f, lines)

@@ -118,6 +118,10 @@ func TestCollectionsThatWouldMisleadAreRefused(t *testing.T) {
 			t.Errorf("got %v, want %q", err, cause)
 		}
 	}
+	misspelt := Files{Folder: folder(t, "corpus.csv", documents, "queries.csv", queries), From: []string{"text", "titel"}}
+	if _, err := Read(misspelt); err == nil || !strings.Contains(err.Error(), `"titel"`) {
+		t.Errorf("a field that no document has: got %v", err)
+	}
 }
 
 func TestTemplateKeepsTextInsideItsString(t *testing.T) {
