@@ -41,6 +41,8 @@ configure() {
 		path.data: $run/data
 		path.repo: $run/repo
 		cluster.routing.allocation.disk.threshold_enabled: false
+		# On so small a heap, garbage that is not yet collected would trip the breaker.
+		indices.breaker.total.use_real_memory: false
 	YAML
 	[[ $name != es? ]] || echo "xpack.security.enabled: false" >>"$run/config/$program.yml"
 }
