@@ -31,11 +31,11 @@ func (j *job) plan() layout {
 	var l layout
 	if main != nil && main.holdsClause() {
 		l.lift = j.sortKey() == "_score" && onlyFilters(main.get("bool"))
-		l.highlight = j.body.get("highlight").kind() == '{' && j.body.get("highlight", "highlight_query") == nil
+		l.highlight = len(highlighters(j.body)) > 0
 		l.plain = j.isPlain()
 		l.alone = l.plain && main.clause != nil
 	}
-	copies := len(j.clauses)
+	copies := j.mostClausesTogether()
 	if l.lift {
 		copies *= 2
 	}
@@ -43,6 +43,41 @@ func (j *job) plan() layout {
 	free := engineClauses - spareClauses - bytes.Count(main.bytes(), []byte("{"))/2
 	l.room = max(2, free/copies-clauseOverhead)
 	return l
+}
+
+// mostClausesTogether returns how many of our clauses may meet in one query of the engine's, which can join the main
+// query with an aggregation's filter, or two such filters.
+func (j *job) mostClausesTogether() int {
+	main, other, byPart := 0, 0, map[int]int{}
+	for _, c := range j.clauses {
+		if c.main {
+			main++
+		} else {
+			byPart[c.part]++
+			other = max(other, byPart[c.part])
+		}
+	}
+	return min(len(j.clauses), main+2*other)
+}
+
+// highlighters returns those of a search's highlight options that go by its main query.
+func highlighters(body *node) []*node {
+	found := append(topHitsHighlighters(body, MaxDepth), body.get("highlight"))
+	for _, inner := range body.get("collapse", "inner_hits").each() {
+		found = append(found, inner.get("highlight"))
+	}
+	found = slices.DeleteFunc(found, func(n *node) bool { return n.kind() != '{' || n.get("highlight_query") != nil })
+	return found[max(0, len(found)-MaxClauses):] // each takes a copy of the query
+}
+
+func topHitsHighlighters(parent *node, depth int) (found []*node) {
+	if depth == 0 || !bytes.Contains(parent.raw, []byte(`"highlight"`)) {
+		return nil
+	}
+	for _, aggregation := range slices.Concat(parent.get("aggs").fields(), parent.get("aggregations").fields()) {
+		found = append(append(found, aggregation.get("top_hits", "highlight")), topHitsHighlighters(aggregation, depth-1)...)
+	}
+	return found
 }
 
 // sortKey returns the first key that the hits are sorted by, or "" if the search names none.
@@ -89,12 +124,15 @@ func onlyFilters(boolean *node) bool {
 func (j *job) assemble() []byte {
 	main := j.body.get("query")
 	if j.layout.highlight {
-		j.body.get("highlight").set("highlight_query", main.render(nil, func(c *clause) dsl {
+		marks := main.render(nil, func(c *clause) dsl {
 			if c.negated {
 				return matchNone
 			}
 			return c.marks
-		}))
+		})
+		for _, highlighter := range highlighters(j.body) {
+			highlighter.set("highlight_query", marks)
+		}
 	}
 	if j.layout.lift {
 		j.liftScores(main)

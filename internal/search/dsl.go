@@ -13,7 +13,7 @@ import (
 // dsl is JSON in the engine's query language. Text enters it only through quote.
 type dsl = jsontext.Value
 
-var matchNone = dsl(`{"match_none":{}}`)
+var matchAll, matchNone = dsl(`{"match_all":{}}`), dsl(`{"match_none":{}}`)
 
 func quote(text string) dsl { return jsonedit.AppendString(nil, text) }
 

@@ -112,6 +112,8 @@ func (s *site) filters(t *testing.T) {
 	// The best score is that of the documents which the caller's filters leave.
 	oneYear := s.inYear(s.dotProducts(t, "heart attack"), 2001)
 	wantIDs(t, s.find(t, `{"bool":{"filter":[{"term":{"year":2001}},`+heartAttack+`]}}`), relevant(oneYear))
+	wantIDs(t, s.find(t, `{"bool":{"should":{"term":{"year":2001}},"minimum_should_match":1,"filter":`+heartAttack+`}}`), relevant(oneYear))
+	wantIDs(t, s.find(t, `{"bool":{"should":{"term":{"year":2001}},"minimum_should_match":"1%","filter":`+clause+`}}`), want)
 
 	without := s.find(t, `{"bool":{"must":`+heartAttack+`,"must_not":{"match":{"splade":"cancer"}}}}`)
 	wantScores(t, s.find(t, `{"simple_query_string":{"query":"heart -cancer attack","fields":["splade"]}}`), scoresOf(without), 1)
@@ -130,6 +132,8 @@ func (s *site) aggregations(t *testing.T) {
 	if count := fmt.Sprintf(`"doc_count":%d}`, len(relevant(s.dotProducts(t, "cancer cells")))); strings.Count(r.raw, count) != 3 {
 		t.Errorf("want %s three times in %s", count, r.raw)
 	}
+	many := `"aggs":{"a":{"filters":{"filters":[` + strings.Repeat(clause+",", 59) + clause + `]}}}`
+	wantScores(t, s.find(t, heartAttack, many), s.dotProducts(t, "heart attack"), 1)
 }
 
 func (s *site) queryStrings(t *testing.T) {
@@ -146,6 +150,25 @@ func (s *site) queryStrings(t *testing.T) {
 		t.Run(input, func(t *testing.T) {
 			wantIDs(t, s.find(t, `{"query_string":{"query":`+strconv.Quote(input)+`}}`), s.find(t, equal).ids())
 		})
+	}
+	queryString := func(options string) reply { return s.find(t, `{"query_string":{`+options+`}}`) }
+	for options, equal := range map[string]string{
+		`"query":"splade:cancer AND the","fields":["text"],"analyzer":"stop"`:                `"query":"splade:cancer"`,
+		`"query":"(the) cells AND splade:cancer","default_operator":"AND","analyzer":"stop"`: `"query":"cells AND splade:cancer"`,
+		`"query":"text:cells AND - AND splade:cancer","fields":["text"]`:                     `"query":"text:cells AND splade:cancer"`,
+		`"query":"splade: cancer - cells"`:                                                   `"query":"splade:\"cancer - cells\""`,
+		`"query":"cancer cells","fields":["splade"],"minimum_should_match":2`:                `"query":"splade:cancer cells"`,
+	} {
+		t.Run(options, func(t *testing.T) {
+			want := queryString(equal)
+			if wantScores(t, queryString(options), scoresOf(want), 1); len(want.ids()) == 0 {
+				t.Error("no hits, which tests nothing")
+			}
+		})
+	}
+	fuzzy, beside := queryString(`"query":"cancr~1","fields":["text"]`), scoresOf(queryString(`"query":"cancr~1","fields":["text","splade^0"]`))
+	if best := fuzzy.Hits.Hits[0]; !near(beside[best.ID], best.Score) {
+		t.Errorf("a fuzzy word scores %v beside the sparse field, and %v alone", beside[best.ID], best.Score)
 	}
 	wantScores(t, s.find(t, `{"query_string":{"query":"splade:\"cancer cells\"^2"}}`), s.dotProducts(t, "cancer cells"), 2)
 	wantScores(t, s.find(t, `{"query_string":{"query":"why (cancer","fields":["splade"]}}`), s.dotProducts(t, "why (cancer"), 1)
@@ -285,6 +308,10 @@ func (s *site) refusals(t *testing.T) {
 		if r.status != http.StatusBadRequest || !strings.Contains(r.Error.Reason, c.reason) {
 			t.Errorf("%s %.80s: HTTP %d %.200s, want 400 and %q", c.endpoint, c.query, r.status, r.raw, c.reason)
 		}
+	}
+	faulty := "{}\n" + `{"query":{"bool":{"must":{"splade":"x"},"filter":{"term":{"year":"abc"}}}}}` + "\n{}\n{}\n"
+	if r := s.send(t, http.MethodPost, "/"+s.index+"/_msearch?filter_path=responses.status", faulty); r.raw != `{"responses":[{"status":400},{"status":200}]}` {
+		t.Errorf("one faulty search in an _msearch: HTTP %d %.200s", r.status, r.raw)
 	}
 	many := strings.Repeat("{}\n"+`{"query":`+heartAttack+"}\n", 1025)
 	if r := s.send(t, http.MethodPost, "/"+s.index+"/_msearch", many); !strings.Contains(r.Error.Reason, "at most 1024") {

@@ -18,7 +18,7 @@ type luceneItem struct {
 }
 
 var (
-	luceneOperator = regexp.MustCompile(`^(?:(AND|OR|NOT)(?:\s|$|[("])|(&&|\|\||[-+!]))`)
+	luceneOperator = regexp.MustCompile(`^(?:(AND|OR|NOT)(?:\s|$|[("])|(&&|\|\|)|([-+!])\S)`)
 	luceneField    = regexp.MustCompile(`^((?:\\.|[^\s\\:()\[\]{}"^~/])+)\s*:\s*`)
 	luceneValue    = regexp.MustCompile(`^(?s:"(?:\\.|[^\\"])*"|/(?:\\.|[^\\/])*/|[\[{][^\]}]*[\]}]|(?:\\.|[^\s\\:()"^~])+)`)
 	luceneSuffix   = regexp.MustCompile(`^(?:[~^][0-9.]*)*`)
@@ -32,7 +32,7 @@ func splitLucene(input string) ([]luceneItem, bool) {
 	var item luceneItem
 	for input = strings.TrimSpace(input); input != ""; input = strings.TrimSpace(input) {
 		if match := luceneOperator.FindStringSubmatch(input); match != nil {
-			operator := match[1] + match[2]
+			operator := match[1] + match[2] + match[3]
 			item.apply(operator)
 			input = input[len(operator):]
 			continue
@@ -48,6 +48,9 @@ func splitLucene(input string) ([]luceneItem, bool) {
 		}
 		item.suffix = luceneSuffix.FindString(input[len(item.value):])
 		input = input[len(item.value)+len(item.suffix):]
+		if len(item.value) == 1 && strings.Contains("-+!", item.value) { // before a space it is a word
+			item.value = `\` + item.value
+		}
 		items, item = append(items, item), luceneItem{}
 	}
 	return items, item == luceneItem{}
@@ -117,6 +120,11 @@ func (item luceneItem) source() string {
 		return item.value + item.suffix
 	}
 	return item.field + ":" + item.value + item.suffix
+}
+
+// unboosted returns the value with its fuzziness or slop.
+func (item luceneItem) unboosted() string {
+	return item.value + luceneBoost.ReplaceAllString(item.suffix, "")
 }
 
 // boost returns nil if the item has none.

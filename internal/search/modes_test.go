@@ -72,6 +72,12 @@ func (s *site) highlighting(t *testing.T) {
 	if got := r.Hits.Hits[0].Highlight["title"]; len(got) != 1 || !strings.Contains(got[0], "<em>Cardiac</em>") {
 		t.Errorf("a highlight_query by meaning marks %v", got)
 	}
+	const marked = `"highlight":{"fields":{"title":{}}}`
+	for _, part := range []string{`"collapse":{"field":"year","inner_hits":{"name":"i",` + marked + `}}`, `"aggs":{"a":{"top_hits":{` + marked + `}}}`} {
+		if r := s.find(t, `{"bool":{"must":`+heartAttack+`,"filter":{"term":{"n":0}}}}`, part); !strings.Contains(r.raw, "<em>Cardiac</em>") {
+			t.Errorf("%s marks nothing", part)
+		}
+	}
 	index := s.newIndex(t, "marks", []paper{{Title: "Sleep is scarce"}}, s.plan())
 	r = s.post(t, "/"+index+"/_search", `{"query":{"splade":"sleeplessness"},"highlight":{"fields":{"title":{}}}}`)
 	if got := r.Hits.Hits[0].Highlight["title"]; !slices.Equal(got, []string{"<em>Sleep</em> is scarce"}) {

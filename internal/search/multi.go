@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -99,13 +100,18 @@ func commaList(value *node) string {
 	return strings.Join(items, ",")
 }
 
-// rewrite lets a search on a forbidden or missing index fail alone, as it would without us:
-// it is sent with clauses that match nothing, and the engine gives its refusal in that search's place.
+// rewrite lets a faulty search, or one on a forbidden or missing index, fail alone, as it would without us:
+// it is sent with stand-ins for its clauses, and the engine gives its refusal in that search's place.
 func (item multiItem) rewrite(ctx context.Context) ([]byte, error) {
 	err := item.build(ctx)
 	if status := cluster.StatusOf(err); status == http.StatusForbidden || status == http.StatusNotFound {
 		item.warn(fmt.Sprintf("a query by meaning matches nothing, since the cluster answered its probe with HTTP %d", status))
 		return item.body.render(nil, func(*clause) dsl { return matchNone }), nil
+	}
+	if refusal, ok := errors.AsType[*cluster.Error](err); ok && refusal.Status == http.StatusBadRequest && !refusal.Own {
+		// No shard can read this as a number, so each fails and quotes it.
+		failing := typed("term", pair{"_seq_no", quote("query by meaning: " + refusal.Reason)})
+		return item.body.render(nil, func(*clause) dsl { return failing }), nil
 	}
 	if err != nil {
 		return nil, err

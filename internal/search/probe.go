@@ -81,7 +81,7 @@ func (j *job) frequencies(t *target) query.Frequencies {
 	return func(ctx context.Context, terms expand.Vector) (int64, []int64, error) {
 		// The engine would refuse more. The terms that are left out count as absent.
 		counted := terms[:min(len(terms), engineClauses)]
-		filters := []pair{{"all", dsl(`{"match_all":{}}`)}}
+		filters := []pair{{"all", matchAll}}
 		for i, clause := range features(t.field, counted, 1) {
 			filters = append(filters, pair{strconv.Itoa(i), filtered(clause, t.only...)})
 		}

@@ -15,8 +15,8 @@ type queryString struct {
 	options  *node
 	shared   []pair
 	operands int
-	// changed is true once an operand has reached a sparse field.
-	changed bool
+	// sparse counts the operands that have reached a sparse field.
+	sparse int
 }
 
 // defaultFields are the fields of the operands that name none.
@@ -37,11 +37,14 @@ func (w *walker) queryString(q, body *node, s scope) {
 		return
 	}
 	qs := &queryString{w: w, options: body, shared: body.without("query", "fields", "default_field", "boost", "_name", "minimum_should_match")}
+	least := pair{"minimum_should_match", body.get("minimum_should_match").bytes()}
+	if items, ok := splitLucene(input); !ok || len(qs.joinWords(items, defaults)) == 1 {
+		// The words are one text to a sparse field, so only the other fields can count them.
+		qs.shared, least.value = append(qs.shared, least), nil
+	}
 	members := qs.group(input, defaults, s.depth)
-	if members != nil && qs.changed && w.err == nil {
-		for _, name := range []string{"boost", "_name", "minimum_should_match"} {
-			members = append(members, pair{name, body.get(name).bytes()})
-		}
+	if members != nil && qs.sparse > 0 && w.err == nil {
+		members = append(members, least, pair{"boost", body.get("boost").bytes()}, pair{"_name", body.get("_name").bytes()})
 		s.inQueryString = true
 		w.respell(q, typed("bool", members...), s)
 	}
@@ -70,7 +73,7 @@ func (qs *queryString) group(input string, defaults defaultFields, depth int) []
 	}
 	items, ok := splitLucene(input)
 	if !ok && len(defaults.ours) > 0 && len(defaults.others) == 0 {
-		qs.changed = true
+		qs.sparse++
 		return []pair{{"should", list(matchEach(defaults.ours, input)...)}} // a sentence need not be valid syntax
 	}
 	items = qs.joinWords(items, defaults)
@@ -81,8 +84,23 @@ func (qs *queryString) group(input string, defaults defaultFields, depth int) []
 		return nil
 	}
 	byOccurrence := make(map[string][]dsl)
+	var required []string
 	for i, occurrence := range occurrences(items, strings.EqualFold(qs.options.get("default_operator").text(), "and")) {
-		byOccurrence[occurrence] = append(byOccurrence[occurrence], qs.operand(items[i], defaults, depth))
+		switch operand := qs.operand(items[i], defaults, depth); {
+		case operand != nil:
+			byOccurrence[occurrence] = append(byOccurrence[occurrence], operand)
+		case occurrence == "must":
+			required = append(required, "+"+items[i].source())
+		default:
+			byOccurrence[occurrence] = append(byOccurrence[occurrence], qs.plain(items[i].source(), defaults.others))
+		}
+	}
+	// The engine drops a stop word only if its query string has another operand, and else finds nothing.
+	if len(required) > 0 {
+		if len(byOccurrence["must"]) > 0 {
+			required = append(required, "+*:*^0")
+		}
+		byOccurrence["must"] = append(byOccurrence["must"], qs.plain(strings.Join(required, " "), defaults.others))
 	}
 	var members []pair
 	for _, occurrence := range []string{"must", "should", "must_not"} {
@@ -119,27 +137,29 @@ func (qs *queryString) fieldsOf(item luceneItem, defaults defaultFields) default
 	return defaultFields{others: []string{field}}
 }
 
+// operand returns nil for an item that reaches no sparse field.
 func (qs *queryString) operand(item luceneItem, defaults defaultFields, depth int) dsl {
 	fields := qs.fieldsOf(item, defaults)
 	if _, ok := qs.w.names.resolve(item.text()); ok && item.field == "_exists_" {
 		return qs.exists(item.text())
 	}
 	if item.isGroup() && (item.field == "" || len(fields.ours) > 0) {
-		if members := qs.group(item.value[1:len(item.value)-1], fields, depth+1); members != nil {
+		before := qs.sparse
+		if members := qs.group(item.value[1:len(item.value)-1], fields, depth+1); members != nil && qs.sparse > before {
 			return typed("bool", append(members, pair{"boost", item.boost()})...)
 		}
 	}
 	if len(fields.ours) == 0 {
-		return qs.plain(item.source(), defaults.others)
+		return nil
 	}
 	if item.value == "*" {
 		name, _, _ := strings.Cut(fields.ours[0], "^")
 		return qs.exists(name)
 	}
-	qs.changed = true
+	qs.sparse++
 	parts := matchEach(fields.ours, item.text())
 	if len(fields.others) > 0 {
-		parts = append(parts, qs.plain(item.value, fields.others))
+		parts = append(parts, qs.plain(item.unboosted(), fields.others))
 	}
 	if len(parts) == 1 && item.boost() == nil {
 		return parts[0]
@@ -148,7 +168,7 @@ func (qs *queryString) operand(item luceneItem, defaults defaultFields, depth in
 }
 
 func (qs *queryString) exists(field string) dsl {
-	qs.changed = true
+	qs.sparse++
 	return typed("exists", pair{"field", quote(field)})
 }
 

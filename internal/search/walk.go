@@ -10,6 +10,7 @@ import (
 type walker struct {
 	names   fieldNames
 	clauses []*clause
+	parts   int
 	// err is the first refusal. The walk stops there.
 	err error
 }
@@ -17,6 +18,8 @@ type walker struct {
 // A scope is what the queries around a clause mean for it.
 type scope struct {
 	depth int
+	// part numbers the queries that the engine builds apart: the main one, each filter of an aggregation, and so on.
+	part int
 	// main is true within the search's own query, as against its aggregations, rescorers and the like.
 	main bool
 	// scoring is false in filter context.
@@ -89,6 +92,10 @@ func (w *walker) query(queries *node, s scope) {
 	if !w.enter(queries, &s) {
 		return
 	}
+	if s.part == 0 {
+		w.parts++
+		s.part = w.parts
+	}
 	for _, q := range queries.each() {
 		if !w.names.mentionedIn(q.raw) {
 			continue
@@ -126,7 +133,7 @@ func (w *walker) compound(q, body *node, s scope) {
 		s = s.apart()
 	case "function_score":
 		for _, function := range body.get("functions").each() {
-			w.query(function.get("filter"), scope{depth: s.depth, within: s.within})
+			w.query(function.get("filter"), scope{depth: s.depth, part: s.part, within: s.within})
 		}
 	case "knn", "neural": // OpenSearch puts the options below the field's name
 		w.query(body.only().get("filter"), s.asFilter())
@@ -271,6 +278,14 @@ func (e *enclosure) filters() []dsl {
 	for _, q := range body.get("must_not").each() {
 		if !q.holdsClause() {
 			filters = append(filters, negate(q.raw))
+		}
+	}
+	if should := body.get("should"); len(should.each()) > 0 && !should.holdsClause() {
+		least := pair{"minimum_should_match", body.get("minimum_should_match").bytes()}
+		if len(body.get("filter").each())+len(body.get("must").each()) == 0 {
+			filters = append(filters, typed("bool", pair{"should", should.raw}, least))
+		} else if least.value != nil { // which may come to none, so the copy needs a required query too
+			filters = append(filters, typed("bool", pair{"filter", matchAll}, pair{"should", should.raw}, least))
 		}
 	}
 	return filters

@@ -31,12 +31,20 @@ func (s *Server) hider(r *http.Request, to route, body []byte) func(reply []byte
 		if to.endpoint == "_source" {
 			return jsonedit.Apply(reply, hideIn(plain, asked))
 		}
-		var edits []jsonedit.Edit
-		eachMember(plain, func(name string) bool { return name == "_source" || name == "fields" }, func(_ string, value jsontext.Value, offset int) {
-			edits = append(edits, jsonedit.Shift(hideIn(value, asked), offset)...)
-		})
-		return jsonedit.Apply(reply, edits)
+		return jsonedit.Apply(reply, hideInHits(plain, asked))
 	}
+}
+
+// hideInHits returns the edits for all the documents in a reply.
+func hideInHits(reply []byte, asked []string) (edits []jsonedit.Edit) {
+	eachMember(reply, func(name string) bool { return name == "_source" || name == "fields" }, func(name string, value jsontext.Value, offset int) {
+		found := hideIn(value, asked)
+		if len(found) == 0 && name == "fields" && mappings.MayHoldMap(value) { // it may be an aggregation's name
+			found = hideInHits(value, asked)
+		}
+		edits = append(edits, jsonedit.Shift(found, offset)...)
+	})
+	return edits
 }
 
 // hideIn returns the edits for one "_source" or "fields" object.

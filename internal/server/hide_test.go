@@ -22,7 +22,7 @@ func TestReadsHideTheWeightsUnlessAskedByName(t *testing.T) {
 			{"POST", "/INDEX/_mget", `{"ids":["1","2"]}`, false},
 			{"GET", "/INDEX/_search", "", false},
 			{"POST", "/INDEX/_search", `{"_source":true,"fields":[` + all + `]}`, false},
-			{"POST", "/INDEX/_search", `{"size":0,"aggs":{"a":{"top_hits":{}}}}`, false},
+			{"POST", "/INDEX/_search", `{"size":0,"aggs":{"a":{"top_hits":{}},"fields":{"top_hits":{}}}}`, false},
 			{"POST", "/INDEX/_search", `{"query":{"multi_match":{"query":"cardiac","fields":["splade"]}}}`, false},
 			{"POST", "/_msearch", lines(`{"index":"INDEX"}`, `{}`), false},
 			{"GET", "/INDEX/_doc/1?_source_includes=title,splade", "", true},
