@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -86,6 +87,7 @@ func TestRecordsNameTheCause(t *testing.T) {
 		{"a.csv", "Export\n\n_id,text\n1,a", "line 3: column 2 has a value but no name on line 1"},
 		{"a.csv", "a,b\n1,\"x\n2,y\n", "line 2: a cell opens a quote"},
 		{"a.csv", "a,b\n1,\"x\n2,\"y\"\n", "line 2: text follows"},
+		{"a.tsv", "_id\ttext\n1\t\"Help\n2\ta pipe of 12\"\n", "line 2: a cell opens a quote"},
 		{"a.csv", "a,a\n", "two columns"},
 		{"a.csv", "1,a\n2,b", "must name the columns"},
 		{"a.csv", "_id,kg\n,kg\n", "no _id"},
@@ -117,6 +119,9 @@ func TestTablesReadWhatEncodingCSVWrites(t *testing.T) {
 		var got [][]string
 		for r, err := range Records(path) {
 			var row struct{ A, B string }
+			if err != nil && w.Comma == '\t' && slices.ContainsFunc(slices.Concat(want...), swallowedRows.MatchString) {
+				return // it could as well be rows with stray quotes
+			}
 			if err != nil || json.Unmarshal(r.Source, &row) != nil {
 				t.Fatalf("%q: %s, %v", out.String(), r.Source, err)
 			}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -106,6 +107,10 @@ func closingQuote(s string) int {
 	}
 }
 
+// swallowedRows matches a cell whose every further line starts as a row does. TSV is often written with no quoting,
+// and then two stray quotes would join the rows between them.
+var swallowedRows = regexp.MustCompile(`^[^\n]*(?:\n[^\t\n]+\t[^\n]*)+$`)
+
 // readQuoted reads a cell from after its opening quote, over as many lines as it takes.
 func (t *table) readQuoted(line string) (cell, rest string, err error) {
 	var text strings.Builder
@@ -124,6 +129,10 @@ func (t *table) readQuoted(line string) (cell, rest string, err error) {
 		return "", "", t.errorAt(t.rowLine, errors.New(`text follows a cell's closing quote: write a quote inside a cell as ""`))
 	}
 	text.WriteString(line[:end])
+	if t.separator == "\t" && t.line > t.rowLine && swallowedRows.MatchString(text.String()) {
+		return "", "", t.errorAt(t.rowLine, errors.New(`a cell opens a quote that takes in the rows below: quote that cell and double its own quotes, `+
+			"or save the file as CSV if the cell does span those lines"))
+	}
 	return strings.ReplaceAll(text.String(), `""`, `"`), strings.TrimLeft(line[end+1:], " "), nil
 }
 
