@@ -137,7 +137,11 @@ func cutBatches(documents iter.Seq2[Document, error], emit func([]Document) bool
 func (l *loader) prepare(ctx context.Context, documents []Document) loadBatch {
 	var body []byte
 	for _, document := range documents {
-		body = append(body, `{"`+l.op+`":{`...)
+		op := l.op
+		if document.ID == "" {
+			op = opCreate // the same to an index, and all that a data stream made by this very write takes
+		}
+		body = append(body, `{"`+op+`":{`...)
 		if document.ID != "" {
 			body = jsonedit.AppendString(append(body, `"_id":`...), document.ID)
 		}

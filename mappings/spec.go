@@ -17,6 +17,8 @@ const (
 	Format = 1
 	// MetaKey is our key in an index's _meta and in a field's meta.
 	MetaKey = "spladecar"
+	// OriginKey, in a field's meta, holds the uuid of the index that was marked. In a copy of the mapping it is another's.
+	OriginKey = MetaKey + "_index"
 	// DefaultName is the sparse field's name unless the user picks another.
 	DefaultName = "splade"
 

@@ -385,6 +385,27 @@ func TestRecipeChangeThenRemove(t *testing.T) {
 	})
 }
 
+func TestRecipeChangeWaitsForRejectedDocuments(t *testing.T) {
+	x := onOpenSearch(t)
+	x.do(http.MethodPut, "", `{"mappings":{"dynamic":false,"properties":{"text":{"type":"text"}}}}`)
+	x.load(0, 20, sentence)
+	x.enable(x.index, x.plan())
+	x.backfill()
+	x.do(http.MethodPut, "/_mapping", `{"dynamic":"strict"}`)
+	plan := x.plan()
+	plan.Recipe.Prune = 0.3
+	x.enable(x.index, plan)
+	x.backfill()
+	if report := x.status().Indices[0]; report.Replaces != "splade" || len(report.Rejected) == 0 {
+		t.Fatalf("searches have moved to a field that no document has: %+v", report)
+	}
+	x.do(http.MethodPut, "/_mapping", `{"dynamic":false}`)
+	x.backfill()
+	if report := x.status(); !report.Complete() {
+		t.Errorf("once mended: %+v", report)
+	}
+}
+
 func TestMissingModelIsNamed(t *testing.T) {
 	x := onOpenSearch(t)
 	x.create("", "")

@@ -179,7 +179,7 @@ func (l *loop) finished(ctx context.Context, trackers []*tracker) (bool, error) 
 			err := t.refresh(ctx)
 			l.fail(ctx, t, err)
 			t.clean, finished, l.pollAt = err == nil, false, time.Now()
-		case building:
+		case building && (!t.heldBack || t.weighedAt.Before(t.refreshedAt)):
 			finished = false
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"spladecar/internal/catalog"
 	"spladecar/internal/cluster"
@@ -84,6 +85,7 @@ func (s surveyor) report(ctx context.Context, expression string) (Report, error)
 		return Report{}, err
 	}
 	found := len(indices) > 0
+	s.awaited = map[string]catalog.Plan{}
 	indices, standing, err := s.followed(ctx, expression, indices)
 	switch {
 	case err != nil:
@@ -96,8 +98,8 @@ func (s surveyor) report(ctx context.Context, expression string) (Report, error)
 	return s.surveyAll(ctx, indices)
 }
 
-// followed keeps the indices that are enabled or that a standing rule is about to enable.
-// It also reports whether the expression is itself a standing rule.
+// followed keeps the indices that are enabled, and those that should be: by a standing rule, or as members of an alias
+// whose other indices are. It also reports whether the expression is itself a standing rule.
 func (s surveyor) followed(ctx context.Context, expression string, indices []*catalog.Index) ([]*catalog.Index, bool, error) {
 	plain := func(i *catalog.Index) bool { return i.Spec == nil && i.Problem == nil }
 	if len(indices) > 0 && !slices.ContainsFunc(indices, plain) {
@@ -107,18 +109,21 @@ func (s surveyor) followed(ctx context.Context, expression string, indices []*ca
 	if err != nil && !cluster.Denied(err) {
 		return nil, false, err
 	}
-	awaited := map[string]bool{}
-	for name := range rules {
+	for name, plan := range rules {
 		ruled, err := s.catalog.Resolve(ctx, name)
 		if err != nil {
 			return nil, false, err
 		}
 		for _, index := range ruled {
-			awaited[index.Name] = len(index.Owned) == 0 && index.Name != s.catalog.StateIndex()
+			s.awaited[index.Name] = plan
 		}
 	}
 	_, standing := rules[expression]
-	return slices.DeleteFunc(slices.Clone(indices), func(i *catalog.Index) bool { return plain(i) && !awaited[i.Name] }), standing, nil
+	whole := !strings.Contains(expression, "*") && expression != "_all" && slices.ContainsFunc(indices, func(i *catalog.Index) bool { return !plain(i) })
+	return slices.DeleteFunc(slices.Clone(indices), func(i *catalog.Index) bool {
+		_, ruled := s.awaited[i.Name]
+		return plain(i) && (!ruled && !whole || !i.Undecided() || i.Name == s.catalog.StateIndex())
+	}), standing, nil
 }
 
 func (s surveyor) surveyAll(ctx context.Context, indices []*catalog.Index) (Report, error) {

@@ -120,6 +120,31 @@ func TestStatusOfWhatIsNotEnabled(t *testing.T) {
 	}
 }
 
+func TestStatusOfAnAliasLeavesNoMemberOut(t *testing.T) {
+	x := onOpenSearch(t)
+	x.prepare("", 3)
+	x.backfill()
+	alias := x.index + "-alias"
+	x.do(http.MethodPut, "/_alias/"+alias, nil)
+	x.do(http.MethodPut, "-next", `{"aliases":{"`+alias+`":{}}}`)
+	wantBlocked := func(why string) {
+		t.Helper()
+		x.catalog.Forget()
+		report, err := Status(t.Context(), x.client, x.catalog, alias)
+		if err != nil || report.Complete() || !strings.Contains(report.Indices[1].Blocked, why) {
+			t.Errorf("got %+v, %v; want %q", report, err, why)
+		}
+	}
+	wantBlocked("it is not enabled")
+
+	x.do(http.MethodDelete, "-next", nil)
+	x.enable(alias, x.plan())
+	x.do(http.MethodPut, "-next", `{"aliases":{"`+alias+`":{}},"mappings":{"properties":{"body":{"type":"text"},"text":{"type":"alias","path":"body"}}}}`)
+	x.catalog.Forget()
+	x.must(x.follower(Options{}).Backfill(t.Context(), alias))
+	wantBlocked(`"text" is an alias`)
+}
+
 func TestWhere(t *testing.T) {
 	onEachEngine(t, func(x *fixture) {
 		x.create("", "")

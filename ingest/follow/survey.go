@@ -21,6 +21,8 @@ type surveyor struct {
 	client  *cluster.Client
 	catalog *catalog.Catalog
 	exact   bool
+	// awaited holds the plan of a standing rule that covers an index, by the index's name.
+	awaited map[string]catalog.Plan
 }
 
 func (s surveyor) survey(ctx context.Context, index *catalog.Index, report *IndexReport) error {
@@ -59,8 +61,12 @@ func (s surveyor) survey(ctx context.Context, index *catalog.Index, report *Inde
 // surveyUnready reports an index that should be enabled and is not.
 func (s surveyor) surveyUnready(ctx context.Context, index *catalog.Index, report *IndexReport) error {
 	report.Blocked, report.Uncounted = "a standing rule will enable it when `spladecar serve` or `backfill` next runs", true
-	if index.Problem != nil {
+	if plan, ruled := s.awaited[index.Name]; index.Problem != nil {
 		report.Blocked = index.Problem.Error()
+	} else if !ruled {
+		report.Blocked = "it is not enabled: run `spladecar enable` on its alias or data stream, which also covers later indices"
+	} else if _, err := s.catalog.PrepareRuled(ctx, index, plan); err != nil {
+		report.Blocked = "a standing rule cannot enable it: " + err.Error()
 	}
 	var reply struct {
 		Count int64 `json:"count"`

@@ -40,6 +40,8 @@ type tracker struct {
 	rested bool
 	// clean means that nothing has needed work since we last refreshed the index.
 	clean bool
+	// heldBack means that, when last weighed, only rejected documents stood in the way of a model change.
+	heldBack bool
 }
 
 func (f *Follower) newTracker(t *target) *tracker {

@@ -2,6 +2,7 @@ package follow
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -139,7 +140,7 @@ func (t *tracker) switchField(ctx context.Context) error {
 	if !ok || !t.complete() || time.Since(t.weighedAt) < time.Second {
 		return nil
 	}
-	t.weighedAt = time.Now()
+	t.weighedAt, t.heldBack = time.Now(), false
 	for _, s := range t.shards {
 		if s.sure < s.goal && s.goal <= s.stats.global {
 			return t.refreshIfAllowed(ctx)
@@ -170,22 +171,27 @@ func (t *tracker) switchField(ctx context.Context) error {
 
 // showOwnWrites refreshes an index that does not refresh itself, once nothing else is left to do.
 func (t *tracker) showOwnWrites(ctx context.Context) error {
-	if t.index.Settings["index.refresh_interval"] == "-1" && t.rested {
+	if t.index.Settings["index.refresh_interval"] == "-1" && t.rested && (!t.heldBack || t.refreshedAt.Before(t.savedAt)) {
 		return t.refreshIfAllowed(ctx)
 	}
 	return nil
 }
 
-// wouldLose reports whether a document has the active field and not the next, the rejected ones aside.
-func (t *tracker) wouldLose(ctx context.Context, next field) (bool, error) {
+// wouldLose reports whether a document has the active field and not the next. If only rejected ones are left, the
+// change is held back until they are mended.
+func (t *tracker) wouldLose(ctx context.Context, next field) (losing bool, err error) {
 	active := newField(t.index.Spec.ActiveField())
 	for _, s := range t.shards {
 		n, _, err := t.reader(s).count(ctx, boolQuery("filter", active.stamped(), t.lacking(next)), nil)
 		if err != nil || n > s.rejected.size() {
 			return true, err
 		}
+		losing = losing || n > 0
 	}
-	return false, nil
+	if t.heldBack = losing; losing {
+		t.f.warn(t.index.Name+" switch", "searches stay on the old field", fmt.Errorf("index %q: rejected documents would lose their weights", t.index.Name))
+	}
+	return losing, nil
 }
 
 // idle reports whether all that can be seen has been dealt with.

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"spladecar/expand"
 	"spladecar/internal/catalog"
 	"spladecar/internal/testenv"
@@ -145,6 +147,36 @@ func TestStandingRules(t *testing.T) {
 	c.Forget()
 	if enabled, err := c.ApplyRules(t.Context()); len(enabled) > 0 || err != nil {
 		t.Errorf("after disabling, the rules enabled %v (%v)", enabled, err)
+	}
+}
+
+func TestARuleOverridesWhatACopiedMappingSays(t *testing.T) {
+	e := testenv.OpenSearch(t)
+	c, first, alias := e.Catalog(t), e.Index(t, "first"), e.Index(t, "alias")
+	saved := func() string {
+		var described map[string]struct {
+			Mappings jsontext.Value `json:"mappings"`
+		}
+		e.JSON(t, "GET", "/"+first+"/_mapping", nil, &described)
+		return `{"aliases":{"` + alias + `":{}},"mappings":` + string(described[first].Mappings) + `}`
+	}
+	mustEnable(t, c, first, planFor(e, "old", "text"))
+	ofOldModel := saved()
+	if _, err := c.Disable(t.Context(), first); err != nil {
+		t.Fatal(err)
+	}
+	disabled := saved()
+	e.Do(t, "PUT", "/"+first+"/_alias/"+alias, nil)
+	mustEnable(t, c, alias, planFor(e, "new", "text"))
+	for name, body := range map[string]string{first + "-a": ofOldModel, first + "-b": disabled, first + "-c": saved()} {
+		e.Do(t, "PUT", "/"+name, body)
+		c.Forget()
+		if enabled, err := c.ApplyRules(t.Context()); err != nil || !slices.Equal(enabled, []string{name}) {
+			t.Fatalf("the rule enabled %v (%v), want %s", enabled, err, name)
+		}
+		if fields := describe(t, c, name).Spec.Fields; fields[len(fields)-1].Model != "new" {
+			t.Errorf("%s has %+v", name, fields)
+		}
 	}
 }
 

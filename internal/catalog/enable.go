@@ -40,6 +40,8 @@ type Change struct {
 	Indices []IndexChange
 	// Standing is true for an alias, pattern or data stream, whose later indices are enabled too.
 	Standing bool
+	// CheckCreated, if set, can refuse an index that Apply has just made by the user's templates.
+	CheckCreated func(*Index) error
 }
 
 // An IndexChange is the spec that one index is to have.
@@ -165,6 +167,9 @@ func (c *Catalog) Apply(ctx context.Context, change *Change) error {
 	defer c.Forget()
 	for _, name := range change.Create {
 		created, err := c.create(ctx, name, change.Plan)
+		if err == nil && change.CheckCreated != nil {
+			err = change.CheckCreated(created.Index)
+		}
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,6 +27,8 @@ type Index struct {
 	Owned, Retired []string
 	// Problem says why an index that has a live field of ours has no Spec.
 	Problem error
+	// inherited means that our fields came with a copy of another index's mapping.
+	inherited bool
 }
 
 // An Alias is one other name of an index.
@@ -45,7 +48,7 @@ type description struct {
 }
 
 // descriptionFilter leaves out the bulk of each mapping, which only some callers need.
-const descriptionFilter = "*.aliases.*,*.data_stream,*.settings,*.mappings._meta.spladecar,*.mappings.properties.*.meta.spladecar"
+const descriptionFilter = "*.aliases.*,*.data_stream,*.settings,*.mappings._meta.spladecar,*.mappings.properties.*.meta.spladecar*"
 
 func newIndex(name string, d description) *Index {
 	index := &Index{Name: name, DataStream: d.DataStream, Aliases: d.Aliases, Settings: make(map[string]string, len(d.Settings))}
@@ -54,8 +57,10 @@ func newIndex(name string, d description) *Index {
 	}
 	index.UUID = index.Settings["index.uuid"]
 	for _, field := range slices.Sorted(maps.Keys(d.Mappings.Properties)) {
-		if mark := d.Mappings.Properties[field].Meta[mappings.MetaKey]; mark != "" {
+		meta := d.Mappings.Properties[field].Meta
+		if mark := meta[mappings.MetaKey]; mark != "" {
 			index.Owned = append(index.Owned, field)
+			index.inherited = index.inherited || cmp.Or(meta[mappings.OriginKey], index.UUID) != index.UUID
 			if mark == mappings.MarkRetired {
 				index.Retired = append(index.Retired, field)
 			}
@@ -93,6 +98,11 @@ var errFieldLost = errors.New("the mapping has our spec but not our field")
 // repairable reports whether enabling the index again would end its Problem.
 func (i *Index) repairable() bool {
 	return errors.Is(i.Problem, ErrSpecLost) || errors.Is(i.Problem, errFieldLost)
+}
+
+// Undecided reports whether nobody has enabled or disabled this very index, so that a standing rule may.
+func (i *Index) Undecided() bool {
+	return (len(i.Owned) == 0 || i.inherited) && i.Problem == nil || i.repairable()
 }
 
 // Pipeline returns the ingest pipeline that the setting "default_pipeline" or "final_pipeline" names, or "".

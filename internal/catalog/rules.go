@@ -103,10 +103,10 @@ func (c *Catalog) ApplyRules(ctx context.Context) (enabled []string, err error) 
 		indices, err := c.userIndices(ctx, name)
 		problems = append(problems, err)
 		for _, index := range indices {
-			if gained := len(index.Owned) == 0 && index.Problem == nil || index.repairable(); !gained || !c.covers(index) {
+			if !index.Undecided() || !c.covers(index) {
 				continue
 			}
-			change, err := c.prepareIndex(ctx, index, rules[name])
+			change, err := c.PrepareRuled(ctx, index, rules[name])
 			if err == nil {
 				err = c.store(ctx, change)
 			}
@@ -118,4 +118,18 @@ func (c *Catalog) ApplyRules(ctx context.Context) (enabled []string, err error) 
 		}
 	}
 	return enabled, errors.Join(problems...)
+}
+
+// PrepareRuled works out what a standing rule does to an index, or why it cannot. A source field may be unmapped so far.
+func (c *Catalog) PrepareRuled(ctx context.Context, index *Index, plan Plan) (IndexChange, error) {
+	change, err := c.prepareIndex(ctx, index, plan)
+	if err != nil {
+		return change, err
+	}
+	for _, path := range plan.From {
+		if err := change.mapping.CheckSource(path); err != nil && !errors.Is(err, mappings.ErrUnknownField) {
+			return change, fmt.Errorf("index %q: %w", index.Name, err)
+		}
+	}
+	return change, nil
 }

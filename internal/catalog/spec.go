@@ -79,7 +79,7 @@ func (c IndexChange) Changed() bool { return !reflect.DeepEqual(c.Index.Spec, c.
 
 // store writes a spec, or takes it away if it is nil, and marks each field of ours as live or retired.
 func (c *Catalog) store(ctx context.Context, change IndexChange) error {
-	if !change.Changed() && change.Index.Problem == nil {
+	if !change.Changed() && change.Index.Problem == nil && !change.Index.inherited {
 		return nil
 	}
 	defer c.Forget()
@@ -95,7 +95,7 @@ func (c *Catalog) store(ctx context.Context, change IndexChange) error {
 	}
 	delete(meta, mappings.MetaKey)
 	mark := func(field, fieldType, mark string) {
-		properties[field] = map[string]any{"type": fieldType, "meta": map[string]string{mappings.MetaKey: mark}}
+		properties[field] = map[string]any{"type": fieldType, "meta": map[string]string{mappings.MetaKey: mark, mappings.OriginKey: change.Index.UUID}}
 	}
 	for _, field := range change.Index.Owned {
 		mark(field, mapping.Properties[field].Type, mappings.MarkRetired)
@@ -164,4 +164,15 @@ func (c *Catalog) Disable(ctx context.Context, name string) ([]*Index, error) {
 		}
 	}
 	return indices, nil
+}
+
+// Closed names the closed indices with a field of ours that a pattern matches, and that everything else passes over.
+func (c *Catalog) Closed(ctx context.Context, expression string) (names []string, err error) {
+	indices, err := c.resolve(ctx, expression, "closed")
+	for _, index := range indices {
+		if len(index.Owned) > 0 && index.Settings["index.verified_before_close"] == "true" {
+			names = append(names, index.Name)
+		}
+	}
+	return names, err
 }

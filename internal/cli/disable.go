@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,6 +41,11 @@ func disable(ctx context.Context, app *App, name string, remove bool) error {
 		time.Sleep(catalog.MaxAge) // until running sidecars stop adding weights
 	} else if err := follow.Remove(ctx, indices.Client(), indices, name); err != nil {
 		return err
+	}
+	if closed, err := indices.Closed(ctx, name); err != nil {
+		return err
+	} else if len(closed) > 0 && strings.Contains(name, "*") {
+		return fmt.Errorf("the open indices are disabled, but not the closed %s: open those and run this again", strings.Join(closed, ", "))
 	}
 	names := []string{}
 	for _, index := range disabled {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"spladecar/expand"
 	"spladecar/ingest/follow"
 	"spladecar/internal/catalog"
+	"spladecar/internal/cluster"
 	"spladecar/internal/forecast"
 	"spladecar/internal/tune"
 	"spladecar/mappings"
@@ -90,6 +92,12 @@ func enable(ctx context.Context, app *App, name string, f enableFlags) error {
 	if err != nil {
 		return err
 	}
+	change.CheckCreated = func(index *catalog.Index) error {
+		if _, err := count(ctx, indices, index, plan.Where); err != nil {
+			return fmt.Errorf("try --where on %q: %w", index.Name, err)
+		}
+		return follow.Check(ctx, indices.Client(), indices, index)
+	}
 	for _, one := range change.Indices {
 		if err := follow.Check(ctx, indices.Client(), indices, one.Index); err != nil {
 			return err
@@ -104,7 +112,7 @@ func enable(ctx context.Context, app *App, name string, f enableFlags) error {
 		printChange(app, change, cost)
 	}
 	if !f.dryRun {
-		if err := applyChange(ctx, indices, change, cost.Documents == 0 && plan.Where == nil); err != nil {
+		if err := applyChange(ctx, indices, change); err != nil {
 			return err
 		}
 	}
@@ -151,23 +159,41 @@ func (f enableFlags) plan(encoder *expand.Encoder) (catalog.Plan, error) {
 
 // applyChange returns once every running sidecar must have seen the change, so that the next write gets weights.
 // An index with no documents has nothing to build, and moves to a new recipe at once.
-func applyChange(ctx context.Context, indices *catalog.Catalog, change *catalog.Change, empty bool) error {
+func applyChange(ctx context.Context, indices *catalog.Catalog, change *catalog.Change) error {
 	if err := indices.Apply(ctx, change); err != nil {
 		return err
 	}
 	changed := false
 	for _, one := range change.Indices {
 		changed = changed || one.Changed()
-		if next, ok := one.Spec.NextField(); ok && empty {
-			if err := indices.Activate(ctx, one.Index.Name, next); err != nil {
-				return err
-			}
+		next, building := one.Spec.NextField()
+		if !building {
+			continue
+		}
+		n, err := count(ctx, indices, one.Index, nil)
+		if err == nil && n == 0 {
+			err = indices.Activate(ctx, one.Index.Name, next)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if changed {
 		time.Sleep(catalog.MaxAge)
 	}
 	return nil
+}
+
+// count asks the index itself, since an alias may filter it. A nil query matches all.
+func count(ctx context.Context, indices *catalog.Catalog, index *catalog.Index, query jsontext.Value) (int64, error) {
+	var reply struct {
+		Count int64 `json:"count"`
+	}
+	body := struct {
+		Query jsontext.Value `json:"query,omitzero"`
+	}{query}
+	err := indices.Client().JSON(ctx, http.MethodPost, cluster.Path(index.Name, "_count"), body, &reply)
+	return reply.Count, err
 }
 
 func warnOfModel(app *App, model expand.Info, cost forecast.Forecast) {

@@ -111,11 +111,9 @@ func (f *Forecast) sample(ctx context.Context, client *cluster.Client, change *c
 		if err != nil {
 			continue // no _source: the follower's check has the words for that
 		}
-		// Under "dynamic": false the mapping shows no clash, and we would overwrite the user's data.
-		if value := source.Get(plan.Name); !mappings.IsMap(value) {
-			if m, err := mappings.ReadMap(value); err != nil || m.Foreign > 0 {
-				return nil, fmt.Errorf("document %q in %q already has a field %q that is not ours: pick another name with --field", hit.ID, hit.Index, plan.Name)
-			}
+		// Under "dynamic": false the mapping shows no clash, and the follower would reject these documents.
+		if mappings.IsForeign(source.Get(plan.Name)) {
+			return nil, fmt.Errorf("document %q in %q already has a field %q that is not ours: pick another name with --field", hit.ID, hit.Index, plan.Name)
 		}
 		texts = append(texts, mappings.TextOf(source, plan.From))
 	}
