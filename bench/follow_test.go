@@ -30,6 +30,10 @@ func BenchmarkBackfillRate(b *testing.B) {
 		b.Fatal(err)
 	}
 	defer func() { _ = encoder.Close() }()
+	// A new engine's compiler would take a tenth of the cores, so a small model's backfill comes first.
+	warm := plainIndex(b, e, "warm", sciFactTexts(b))
+	e.MustRun(b, "enable", warm, "--from", "text")
+	e.MustRun(b, "backfill", warm, "--rate", "100")
 	index, indices := plainIndex(b, e, "rate", texts), e.Catalog(b)
 	if _, err := indices.Enable(b.Context(), index, catalog.Plan{From: []string{"text"}, Recipe: encoder.Recipe()}); err != nil {
 		b.Fatal(err)

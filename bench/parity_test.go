@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -117,8 +116,8 @@ func BenchmarkParity(b *testing.B) {
 			}
 		})
 		b.ReportMetric(seconds, "s-"+state)
-		b.Logf("%s: %d documents read, %d scores compared, %.1f s of CPU, %d MB at most", state, found.Indices[0].Read, found.Indices[0].Scores,
-			(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+		b.Logf("%s: %d documents read, %d scores compared, %.1f s of CPU", state, found.Indices[0].Read, found.Indices[0].Scores,
+			(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
 		e.Do(b, "POST", "/"+index+"/_delete_by_query?refresh=true", `{"query":{"match":{"text":"mice"}}}`)
 	}
 }
