@@ -8,6 +8,7 @@ import (
 
 	"spladecar/internal/catalog"
 	"spladecar/internal/cluster"
+	"spladecar/internal/jsonedit"
 	"spladecar/mappings"
 )
 
@@ -58,7 +59,7 @@ func FuzzBulkReader(f *testing.F) {
 		}
 		for _, it := range items {
 			for _, d := range it.documents(body[it.source:it.end]) {
-				d.edit()
+				d.edit(func(m jsonedit.Member) bool { return new(Writer).isEcho(t.Context(), d.item, m) })
 			}
 		}
 		sent := bytes.Join((&Write{body: body}).parts(items, true), nil)

@@ -24,7 +24,6 @@ type document struct {
 	// partial is true if the engine will merge it into what is stored; scripted if a script will change it.
 	partial, scripted bool
 	weights           []jsonedit.Pair
-	kept              []string
 }
 
 // A batch is the texts that one field's recipe has to encode.
@@ -54,8 +53,7 @@ func (w *Writer) enrich(ctx context.Context, body []byte, items []*item) {
 			if w.options.MaxBody > 0 && room < 0 {
 				d.weights = nil
 			}
-			w.findKept(ctx, d)
-			d.edit()
+			d.edit(func(m jsonedit.Member) bool { return w.isEcho(ctx, d.item, m) })
 		}
 	}
 	for _, it := range items {
@@ -158,24 +156,18 @@ func storedValue(vector expand.Vector, stamp mappings.Stamp, partial bool) []byt
 // holdsForeignValue reports whether the client has put data of its own under one of our fields' names.
 // That goes to the engine as it is, to be refused, and is not silently replaced.
 func (d *document) holdsForeignValue() bool {
-	return slices.ContainsFunc(d.object.Members, func(m jsonedit.Member) bool { return d.item.spec().Lists(m.Name) && !d.isEcho(m) })
+	return slices.ContainsFunc(d.object.Members, func(m jsonedit.Member) bool {
+		return d.item.spec().Lists(m.Name) && mappings.IsForeign(m.Value)
+	})
 }
 
 // isEcho reports whether a member is our field as a client writes it back. It may be stale, so it is never kept.
-func (d *document) isEcho(m jsonedit.Member) bool {
-	if spec := d.item.spec(); spec != nil && spec.Lists(m.Name) {
+// A map in a field of the client's own, as from the embed route, is no echo.
+func (w *Writer) isEcho(ctx context.Context, it *item, m jsonedit.Member) bool {
+	if spec := it.spec(); spec != nil && spec.Lists(m.Name) {
 		return !mappings.IsForeign(m.Value)
 	}
-	return mappings.IsMap(m.Value) && !slices.Contains(d.kept, m.Name)
-}
-
-// findKept notes the maps that the client keeps in fields of its own, as it may with those from the embed route.
-func (w *Writer) findKept(ctx context.Context, d *document) {
-	for _, m := range d.object.Members {
-		if index := d.item.index; index != nil && mappings.IsMap(m.Value) && w.mayOwn(ctx, index, m.Name) {
-			d.kept = append(d.kept, m.Name)
-		}
-	}
+	return mappings.IsMap(m.Value) && (it.index == nil || !w.mayOwn(ctx, it.index, m.Name))
 }
 
 // mayOwn reports whether an index maps a field that is not ours under that name, or will not say.
@@ -191,9 +183,9 @@ func (w *Writer) mayOwn(ctx context.Context, index *catalog.Index, name string) 
 	return mapped
 }
 
-func (d *document) edit() {
+func (d *document) edit(isEcho func(jsonedit.Member) bool) {
 	it := d.item
-	it.edits = append(it.edits, jsonedit.Shift(d.object.Edits(d.isEcho, d.weights...), d.offset)...)
-	it.cleaning = append(it.cleaning, jsonedit.Shift(d.object.Edits(d.isEcho), d.offset)...)
+	it.edits = append(it.edits, jsonedit.Shift(d.object.Edits(isEcho, d.weights...), d.offset)...)
+	it.cleaning = append(it.cleaning, jsonedit.Shift(d.object.Edits(isEcho), d.offset)...)
 	it.weighted = it.weighted || len(d.weights) > 0
 }

@@ -2,7 +2,6 @@ package follow
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	"spladecar/internal/catalog"
@@ -68,11 +67,8 @@ func (s surveyor) surveyUnready(ctx context.Context, index *catalog.Index, repor
 	} else if _, err := s.catalog.PrepareRuled(ctx, index, plan); err != nil {
 		report.Blocked = "a standing rule cannot enable it: " + err.Error()
 	}
-	var reply struct {
-		Count int64 `json:"count"`
-	}
-	err := s.client.JSON(ctx, http.MethodGet, cluster.Path(index.Name, "_count"), nil, &reply)
-	report.Documents, report.Missing = reply.Count, reply.Count
+	documents, err := s.client.Count(ctx, index.Name, nil)
+	report.Documents, report.Missing = documents, documents
 	return err
 }
 

@@ -168,6 +168,9 @@ func (c *Catalog) Disable(ctx context.Context, name string) ([]*Index, error) {
 
 // Closed names the closed indices with a field of ours that a pattern matches, and that everything else passes over.
 func (c *Catalog) Closed(ctx context.Context, expression string) (names []string, err error) {
+	if !strings.Contains(expression, "*") {
+		return nil, nil
+	}
 	indices, err := c.resolve(ctx, expression, "closed")
 	for _, index := range indices {
 		if len(index.Owned) > 0 && index.Settings["index.verified_before_close"] == "true" {

@@ -44,7 +44,7 @@ func disable(ctx context.Context, app *App, name string, remove bool) error {
 	}
 	if closed, err := indices.Closed(ctx, name); err != nil {
 		return err
-	} else if len(closed) > 0 && strings.Contains(name, "*") {
+	} else if len(closed) > 0 {
 		return fmt.Errorf("the open indices are disabled, but not the closed %s: open those and run this again", strings.Join(closed, ", "))
 	}
 	names := []string{}

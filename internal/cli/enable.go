@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"spladecar/expand"
 	"spladecar/ingest/follow"
 	"spladecar/internal/catalog"
-	"spladecar/internal/cluster"
 	"spladecar/internal/forecast"
 	"spladecar/internal/tune"
 	"spladecar/mappings"
@@ -93,7 +91,7 @@ func enable(ctx context.Context, app *App, name string, f enableFlags) error {
 		return err
 	}
 	change.CheckCreated = func(index *catalog.Index) error {
-		if _, err := count(ctx, indices, index, plan.Where); err != nil {
+		if _, err := indices.Client().Count(ctx, index.Name, plan.Where); err != nil {
 			return fmt.Errorf("try --where on %q: %w", index.Name, err)
 		}
 		return follow.Check(ctx, indices.Client(), indices, index)
@@ -170,7 +168,7 @@ func applyChange(ctx context.Context, indices *catalog.Catalog, change *catalog.
 		if !building {
 			continue
 		}
-		n, err := count(ctx, indices, one.Index, nil)
+		n, err := indices.Client().Count(ctx, one.Index.Name, nil) // the index itself, since an alias may filter it
 		if err == nil && n == 0 {
 			err = indices.Activate(ctx, one.Index.Name, next)
 		}
@@ -182,18 +180,6 @@ func applyChange(ctx context.Context, indices *catalog.Catalog, change *catalog.
 		time.Sleep(catalog.MaxAge)
 	}
 	return nil
-}
-
-// count asks the index itself, since an alias may filter it. A nil query matches all.
-func count(ctx context.Context, indices *catalog.Catalog, index *catalog.Index, query jsontext.Value) (int64, error) {
-	var reply struct {
-		Count int64 `json:"count"`
-	}
-	body := struct {
-		Query jsontext.Value `json:"query,omitzero"`
-	}{query}
-	err := indices.Client().JSON(ctx, http.MethodPost, cluster.Path(index.Name, "_count"), body, &reply)
-	return reply.Count, err
 }
 
 func warnOfModel(app *App, model expand.Info, cost forecast.Forecast) {

@@ -92,6 +92,18 @@ func (c *Client) JSON(ctx context.Context, method, path string, body, out any) e
 	return nil
 }
 
+// Count returns how many searchable documents behind an expression match a query. A nil query matches all.
+func (c *Client) Count(ctx context.Context, expression string, query jsontext.Value) (int64, error) {
+	var reply struct {
+		Count int64 `json:"count"`
+	}
+	body := struct {
+		Query jsontext.Value `json:"query,omitzero"`
+	}{query}
+	err := c.JSON(ctx, http.MethodPost, Path(expression, "_count"), body, &reply)
+	return reply.Count, err
+}
+
 func (c *Client) call(ctx context.Context, method, path string, body any) (http.Header, []byte, error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"spladecar/expand"
 	"spladecar/internal/catalog"
-	"spladecar/internal/cluster"
 	"spladecar/internal/jsonedit"
 	"spladecar/internal/query"
 	"spladecar/internal/search"
@@ -46,20 +44,18 @@ type Live struct {
 
 // NewLive finds the index.
 func NewLive(ctx context.Context, c *Collection, o LiveOptions) (*Live, error) {
-	var counted struct {
-		Count int `json:"count"`
-	}
-	if err := o.Catalog.Client().JSON(ctx, http.MethodGet, cluster.Path(o.Index, "_count"), nil, &counted); err != nil {
+	documents, err := o.Catalog.Client().Count(ctx, o.Index, nil)
+	if err != nil {
 		return nil, err
 	}
-	if counted.Count == 0 {
+	if documents == 0 {
 		return nil, fmt.Errorf("the index %s holds no documents", o.Index)
 	}
 	if o.IDField == "_id" {
 		o.IDField = ""
 	}
 	field, err := activeField(ctx, o.Catalog, o.Index)
-	return &Live{LiveOptions: o, collection: c, field: field, documents: counted.Count}, err
+	return &Live{LiveOptions: o, collection: c, field: field, documents: int(documents)}, err
 }
 
 // activeField returns the sparse field of the first enabled index behind an expression, or nil.

@@ -20,18 +20,21 @@ type layout struct {
 	// room is how many terms each clause may have.
 	room int
 	// lift is true if clauses that only filter must also give the scores.
-	lift      bool
-	highlight bool
+	lift bool
+	// highlighters are the highlight options that are to be given the words to mark.
+	highlighters []*node
 	// plain is true for a search for hits whose only clause decides them. alone is true if it is the whole query, too.
 	plain, alone bool
 }
+
+func (l layout) marks() bool { return len(l.highlighters) > 0 }
 
 func (j *job) plan() layout {
 	main := j.body.get("query")
 	var l layout
 	if main != nil && main.holdsClause() {
 		l.lift = j.sortKey() == "_score" && onlyFilters(main.get("bool"))
-		l.highlight = len(highlighters(j.body)) > 0
+		l.highlighters = highlighters(j.body)
 		l.plain = j.isPlain()
 		l.alone = l.plain && main.clause != nil
 	}
@@ -123,14 +126,14 @@ func onlyFilters(boolean *node) bool {
 // assemble writes the body, once every clause has its forms.
 func (j *job) assemble() []byte {
 	main := j.body.get("query")
-	if j.layout.highlight {
+	if j.layout.marks() {
 		marks := main.render(nil, func(c *clause) dsl {
 			if c.negated {
 				return matchNone
 			}
 			return c.marks
 		})
-		for _, highlighter := range highlighters(j.body) {
+		for _, highlighter := range j.layout.highlighters {
 			highlighter.set("highlight_query", marks)
 		}
 	}

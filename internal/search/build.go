@@ -61,7 +61,7 @@ func (j *job) buildClause(ctx context.Context, c *clause) error {
 	if j.layout.lift {
 		c.uncut = join(func(f forms) dsl { return f.uncut })
 	}
-	if j.layout.highlight {
+	if j.layout.marks() {
 		c.marks = join(func(f forms) dsl { return f.marks })
 	}
 	if len(parts) == 1 {
@@ -107,7 +107,7 @@ func (b builder) forms(ctx context.Context) (f forms, err error) {
 	if f, err = b.scored(ctx); err != nil {
 		return f, err
 	}
-	if b.job.layout.highlight && c.main && !c.negated {
+	if b.job.layout.marks() && c.main && !c.negated {
 		if f.marks, err = b.marks(ctx); err != nil {
 			return f, err
 		}

@@ -188,10 +188,11 @@ func (w *walker) multiMatch(q, body *node, s scope) {
 	if w.fail(CheckText(text)); w.err != nil {
 		return
 	}
-	parts := matchEach(ours, text)
+	match := matchEach
 	if body.name == "simple_query_string" {
-		parts = matchSimple(ours, text)
+		match = matchSimple
 	}
+	parts := match(ours, text)
 	if len(others) > 0 {
 		parts = append(parts, typed(body.name, append(body.without("fields", "boost", "_name"), pair{"fields", quoteAll(others)})...))
 	}

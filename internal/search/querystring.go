@@ -38,7 +38,7 @@ func (w *walker) queryString(q, body *node, s scope) {
 	}
 	qs := &queryString{w: w, options: body, shared: body.without("query", "fields", "default_field", "boost", "_name", "minimum_should_match")}
 	least := pair{"minimum_should_match", body.get("minimum_should_match").bytes()}
-	if items, ok := splitLucene(input); !ok || len(qs.joinWords(items, defaults)) == 1 {
+	if least.value != nil && qs.isOneText(input, defaults) {
 		// The words are one text to a sparse field, so only the other fields can count them.
 		qs.shared, least.value = append(qs.shared, least), nil
 	}
@@ -48,6 +48,12 @@ func (w *walker) queryString(q, body *node, s scope) {
 		s.inQueryString = true
 		w.respell(q, typed("bool", members...), s)
 	}
+}
+
+// isOneText reports whether a query string comes to a single operand, or cannot be split at all.
+func (qs *queryString) isOneText(input string, defaults defaultFields) bool {
+	items, ok := splitLucene(input)
+	return !ok || len(qs.joinWords(items, defaults)) == 1
 }
 
 // namesField is a quick test that spares a query string in which the name is only a word.
