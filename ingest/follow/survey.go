@@ -64,7 +64,7 @@ func (s surveyor) surveyUnready(ctx context.Context, index *catalog.Index, repor
 		report.Blocked = index.Problem.Error()
 	} else if !ruled {
 		report.Blocked = "it is not enabled: run `spladecar enable` on its alias or data stream, which also covers later indices"
-	} else if _, err := s.catalog.PrepareRuled(ctx, index, plan); err != nil {
+	} else if _, err := s.catalog.PrepareIndex(ctx, index, plan); err != nil {
 		report.Blocked = "a standing rule cannot enable it: " + err.Error()
 	}
 	documents, err := s.client.Count(ctx, index.Name, nil)

@@ -113,6 +113,16 @@ func TestEnableRefusesByName(t *testing.T) {
 	}
 }
 
+func TestEnableChecksTheSourcesOfAnIndexThatItCreates(t *testing.T) {
+	e := testenv.OpenSearch(t)
+	name := e.Index(t, "new")
+	e.Do(t, "PUT", "/_index_template/"+name, `{"index_patterns":["`+name+`"],
+		"template":{"mappings":{"properties":{"body":{"type":"text"},"text":{"type":"alias","path":"body"}}}}}`)
+	if _, err := e.Catalog(t).Enable(t.Context(), name, planFor(e, "m", "text")); err == nil || !strings.Contains(err.Error(), `"text" is an alias`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestStandingRules(t *testing.T) {
 	e := testenv.OpenSearch(t)
 	c, alias, stream, daily := e.Catalog(t), e.Index(t, "alias"), e.Index(t, "stream"), e.Index(t, "day-")

@@ -78,7 +78,7 @@ func (c *Catalog) Prepare(ctx context.Context, name string, plan Plan) (*Change,
 	}
 	change := &Change{Name: name, Plan: plan, Standing: strings.Contains(name, "*")}
 	for _, index := range indices {
-		one, err := c.prepareIndex(ctx, index, plan)
+		one, err := c.PrepareIndex(ctx, index, plan)
 		if err != nil {
 			return nil, err
 		}
@@ -143,13 +143,10 @@ func (c *Change) checkSources() error {
 			if one.unmapped() {
 				continue
 			}
-			switch err := one.mapping.CheckSource(path); {
-			case err == nil:
-				known = true
-			case errors.Is(err, mappings.ErrUnknownField):
+			if err := one.mapping.CheckSource(path); err != nil {
 				unknown = fmt.Errorf("index %q: %w", one.Index.Name, err)
-			default:
-				return fmt.Errorf("index %q: %w", one.Index.Name, err)
+			} else {
+				known = true
 			}
 		}
 		if !known && unknown != nil {
@@ -201,7 +198,7 @@ func (c *Catalog) create(ctx context.Context, name string, plan Plan) (IndexChan
 	if index == nil {
 		return IndexChange{}, cmp.Or(err, fmt.Errorf("index %q was deleted as soon as it was created", name))
 	}
-	change, err := c.prepareIndex(ctx, index, plan)
+	change, err := c.PrepareIndex(ctx, index, plan)
 	if err != nil {
 		return IndexChange{}, err
 	}

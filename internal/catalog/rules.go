@@ -106,7 +106,7 @@ func (c *Catalog) ApplyRules(ctx context.Context) (enabled []string, err error) 
 			if !index.Undecided() || !c.covers(index) {
 				continue
 			}
-			change, err := c.PrepareRuled(ctx, index, rules[name])
+			change, err := c.PrepareIndex(ctx, index, rules[name])
 			if err == nil {
 				err = c.store(ctx, change)
 			}
@@ -118,18 +118,4 @@ func (c *Catalog) ApplyRules(ctx context.Context) (enabled []string, err error) 
 		}
 	}
 	return enabled, errors.Join(problems...)
-}
-
-// PrepareRuled works out what a standing rule does to an index, or why it cannot. A source field may be unmapped so far.
-func (c *Catalog) PrepareRuled(ctx context.Context, index *Index, plan Plan) (IndexChange, error) {
-	change, err := c.prepareIndex(ctx, index, plan)
-	if err != nil {
-		return change, err
-	}
-	for _, path := range plan.From {
-		if err := change.mapping.CheckSource(path); err != nil && !errors.Is(err, mappings.ErrUnknownField) {
-			return change, fmt.Errorf("index %q: %w", index.Name, err)
-		}
-	}
-	return change, nil
 }

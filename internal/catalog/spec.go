@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -13,8 +14,9 @@ import (
 	"spladecar/mappings"
 )
 
-// prepareIndex works out the spec that gives an index the plan's weights.
-func (c *Catalog) prepareIndex(ctx context.Context, index *Index, plan Plan) (IndexChange, error) {
+// PrepareIndex works out the spec that gives an index the plan's weights, or why none can.
+// A source field may be unmapped so far.
+func (c *Catalog) PrepareIndex(ctx context.Context, index *Index, plan Plan) (IndexChange, error) {
 	if index.Problem != nil && !index.repairable() {
 		return IndexChange{}, index.Problem
 	}
@@ -42,6 +44,11 @@ func (c *Catalog) prepareIndex(ctx context.Context, index *Index, plan Plan) (In
 		} else if !old.ActiveField().SameWeights(wanted) {
 			wanted.Field = freeField(index, mapping, plan, old.Active)
 			spec.Fields = append(spec.Fields, wanted)
+		}
+	}
+	for _, path := range plan.From {
+		if err := mapping.CheckSource(path); err != nil && !errors.Is(err, mappings.ErrUnknownField) {
+			return IndexChange{}, fmt.Errorf("index %q: %w", index.Name, err)
 		}
 	}
 	return IndexChange{Index: index, Spec: spec, mapping: mapping}, nil
