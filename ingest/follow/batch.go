@@ -144,11 +144,11 @@ func (f *Follower) enter(ctx context.Context, b *batch) error {
 
 // rewrite reads the suspects once more and writes those back that still need it.
 func (f *Follower) rewrite(ctx context.Context, b *batch) error {
-	canPipe, err := f.pipeline.usable(ctx)
+	pipes, err := f.prober.usable(ctx)
 	if err != nil {
 		return err
 	}
-	w := writer{reader: b.reader, canPipe: canPipe}
+	w := writer{reader: b.reader, pipes: pipes}
 	if w.target, err = f.confirm(ctx, b.target); err != nil {
 		return err
 	}
@@ -167,7 +167,7 @@ func (f *Follower) rewrite(ctx context.Context, b *batch) error {
 	ctx, cancel := outlive(ctx, writeTime)
 	defer cancel()
 	if err = w.write(ctx, b.rewrites); errors.Is(err, errPipelineGone) {
-		f.pipeline.doubt()
+		f.prober.doubt()
 	}
 	return err
 }

@@ -45,7 +45,7 @@ type Follower struct {
 	options  Options
 	log      *slog.Logger
 	owner    string
-	pipeline *pipeline
+	prober   *prober
 	metrics  *metrics
 
 	mu     sync.Mutex
@@ -57,7 +57,7 @@ func New(client *cluster.Client, c *catalog.Catalog, encoders expand.Encoders, o
 	log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	f := &Follower{
 		client: client, catalog: c, uncached: catalog.New(client, catalog.Options{}), encoders: encoders,
-		options: options, log: log, owner: rand.Text()[:10], pipeline: &pipeline{catalog: c, log: log},
+		options: options, log: log, owner: rand.Text()[:10], prober: &prober{catalog: c, log: log},
 		metrics: newMetrics(options.Registerer), warned: map[string]time.Time{},
 	}
 	if options.Registerer != nil {

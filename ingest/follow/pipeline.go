@@ -6,17 +6,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"math"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"spladecar/internal/catalog"
 	"spladecar/internal/cluster"
@@ -25,60 +18,99 @@ import (
 
 // A request may carry if_seq_no or an external version, but not both. A pipeline runs after that rule is checked, so
 // it can add the version: the write then needs an unchanged document and leaves _version as it was.
-//
-// Every process stores the same definition under the same id. A new definition needs a new id.
 const (
-	pipelineID         = "spladecar-rewrite-1"
 	versionField       = "_spladecar_version"
-	pipelineDefinition = `{"description":"Lets spladecar add weights to a document without changing its _version","version":1,"processors":[
+	repairsField       = "_spladecar_repairs"
+	pipelineDefinition = `{"description":"Lets spladecar add weights to a document without changing its _version","version":1,"processors":[%s
 		{"set":{"field":"_version",%s}},
 		{"convert":{"field":"_version","type":"long"}},
 		{"set":{"field":"_version_type","value":"external_gte"}},
 		{"remove":{"field":"` + versionField + `"}}]}`
+	// repairScript carries out what planRepairs asks for. A BigDecimal is printed with the digits that it was given.
+	repairScript = `void repair(def holder, List steps) {
+		for (int i = 0; i < steps.size(); i += 2) {
+			def key = steps[i], how = steps[i + 1];
+			def value = holder instanceof Map ? holder.remove(key) : holder[key];
+			if (how instanceof String) {
+				value = new BigDecimal(how);
+			} else if (how != null) {
+				if (value instanceof Map) { value = new LinkedHashMap(value); }
+				repair(value, how);
+			}
+			holder[key] = value;
+		}
+	}
+	repair(ctx, ctx.remove('` + repairsField + `'));`
 	probeInterval = 10 * time.Minute
 )
 
-// A pipeline knows whether rewrites can go through our ingest pipeline on this cluster.
+// A pipeline is one of our ingest pipelines. Every process stores the same definition under the same id, so a new
+// definition needs a new id.
 type pipeline struct {
+	id string
+	// first are the processors that come before the common ones.
+	first string
+	// sample must come through unchanged. It has one top-level key, since their order is lost.
+	sample string
+}
+
+// The repairs have a pipeline of their own, since a script costs time and a cluster may forbid it.
+var pipelines = map[form]pipeline{
+	piped: {id: "spladecar-rewrite-1", sample: `{"kind":"probe"}`},
+	repaired: {
+		id:     "spladecar-rewrite-exact-1",
+		first:  fmt.Sprintf(`{"script":{"source":%s}},`, jsonedit.AppendString(nil, repairScript)),
+		sample: `{"probe":{"z":1.10,"a":[0.00050]}}`,
+	},
+}
+
+// A prober knows which pipelines rewrites can go through on this cluster.
+type prober struct {
 	catalog *catalog.Catalog
 	log     *slog.Logger
 
 	mu     sync.Mutex
 	probed time.Time
-	works  bool
+	works  map[form]bool // replaced, never changed
 }
 
 // usable probes before the first rewrite and now and then, since an upgrade may close this way or open it.
-func (p *pipeline) usable(ctx context.Context) (bool, error) {
+func (p *prober) usable(ctx context.Context) (map[form]bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.probed) < probeInterval {
 		return p.works, nil
 	}
-	err := p.probe(ctx)
-	if status := cluster.StatusOf(err); err != nil && !errors.Is(err, errUnchecked) && (status == 0 || overloaded(status)) {
-		return false, fmt.Errorf("probe the rewrite pipeline: %w", err) // a passing fault must not cost safety
+	works := map[form]bool{}
+	for _, f := range []form{piped, repaired} {
+		err := p.probe(ctx, pipelines[f])
+		if status := cluster.StatusOf(err); err != nil && !errors.Is(err, errUnchecked) && (status == 0 || overloaded(status)) {
+			return nil, fmt.Errorf("probe the rewrite pipeline: %w", err) // a passing fault must not cost safety
+		}
+		if works[f] = err == nil; err != nil {
+			if p.works[f] || p.works == nil {
+				p.log.Warn("a rewrite pipeline cannot be used, so its documents are checked by version", "pipeline", pipelines[f].id, "cause", err)
+			}
+			break
+		}
 	}
-	if err != nil && (p.works || p.probed.IsZero()) {
-		p.log.Warn("the rewrite pipeline cannot be used, so rewrites are checked by version", "pipeline", pipelineID, "cause", err)
-	}
-	p.probed, p.works = time.Now(), err == nil
-	return p.works, nil
+	p.probed, p.works = time.Now(), works
+	return works, nil
 }
 
 // doubt has the next rewrite probe again.
-func (p *pipeline) doubt() {
+func (p *prober) doubt() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.probed = time.Time{}
 }
 
-var errUnchecked = errors.New("the engine did not make both checks")
+var errUnchecked = errors.New("the engine did not make both checks, or altered the document")
 
 // install copies the version as a number. Engines from before copy_from get it through a template, as a string.
-func (p *pipeline) install(ctx context.Context) (err error) {
+func (p pipeline) install(ctx context.Context, client *cluster.Client) (err error) {
 	for _, value := range []string{`"copy_from":"` + versionField + `"`, `"value":"{{` + versionField + `}}"`} {
-		_, err = p.catalog.Client().Do(ctx, http.MethodPut, cluster.Path("_ingest", "pipeline", pipelineID), fmt.Sprintf(pipelineDefinition, value))
+		_, err = client.Do(ctx, http.MethodPut, cluster.Path("_ingest", "pipeline", p.id), fmt.Sprintf(pipelineDefinition, p.first, value))
 		if cluster.StatusOf(err) != http.StatusBadRequest {
 			break
 		}
@@ -86,119 +118,52 @@ func (p *pipeline) install(ctx context.Context) (err error) {
 	return err
 }
 
-// probe installs the pipeline and tries it on a document of the state index.
-func (p *pipeline) probe(ctx context.Context) error {
+// probe installs a pipeline and tries it on a document of the state index.
+func (p *prober) probe(ctx context.Context, through pipeline) error {
 	client, state := p.catalog.Client(), p.catalog.StateIndex()
 	// An administrator may have installed it for credentials that cannot.
-	installErr := p.install(ctx)
+	installErr := through.install(ctx, client)
 	if installErr != nil && !cluster.Denied(installErr) {
 		return installErr
 	}
-	d := &document{ID: "probe-" + rand.Text(), Version: 7}
-	path := cluster.Path(state, "_doc", d.ID)
-	const source = `{"kind":"probe"}`
-	if err := client.JSON(ctx, http.MethodPut, path+"?version=7&version_type=external", source, d); err != nil {
+	r := &rewrite{document: &document{ID: "probe-" + rand.Text(), Version: 7}, next: []byte(through.sample)}
+	if through.first != "" {
+		r.repairs, _ = planRepairs(r.next, nil, true)
+	}
+	path := cluster.Path(state, "_doc", r.ID)
+	if err := client.JSON(ctx, http.MethodPut, path+"?version=7&version_type=external", r.next, r.document); err != nil {
 		return err
 	}
 	defer func() { _, _ = client.Do(ctx, http.MethodDelete, path, nil) }() // at worst a small document stays
 
 	// The second write is the first again, and so no longer finds the document unchanged.
-	body := appendPiped(appendPiped(nil, d, []byte(source)), d, []byte(source))
-	items, err := sendBulk(ctx, client, state, body, 2)
+	items, err := sendBulk(ctx, client, state, through.append(through.append(nil, r), r), 2)
 	if err != nil {
 		return err
 	}
 	if err := items[0].err(); err != nil {
 		return errors.Join(err, installErr)
 	}
-	if err := client.JSON(ctx, http.MethodGet, path, nil, d); err != nil {
+	if err := client.JSON(ctx, http.MethodGet, path, nil, r.document); err != nil {
 		return err
 	}
-	if d.Version != 7 || string(d.Source) != source || items[1].Status != http.StatusConflict {
+	if r.Version != 7 || string(r.Source) != through.sample || items[1].Status != http.StatusConflict {
 		return errUnchecked
 	}
 	return nil
 }
 
-// appendPiped adds a rewrite through the pipeline. source is an object without comments.
-func appendPiped(body []byte, d *document, source []byte) []byte {
-	to := ifUnchanged(d)
-	to.Pipeline = pipelineID
-	members := bytes.TrimSpace(jsonedit.OneLine(source))[1:]
-	line := fmt.Appendf(nil, `{"%s":%d`, versionField, d.Version)
+// append adds a rewrite through the pipeline to a bulk. Its source has no comments.
+func (p pipeline) append(body []byte, r *rewrite) []byte {
+	to := ifUnchanged(r.document)
+	to.Pipeline = p.id
+	members := bytes.TrimSpace(jsonedit.OneLine(jsonedit.Apply(r.next, r.repairs.blanks)))[1:]
+	line := fmt.Appendf(nil, `{"%s":%d`, versionField, r.Version)
+	if r.repairs.steps != nil {
+		line = fmt.Appendf(line, `,"%s":%s`, repairsField, r.repairs.steps)
+	}
 	if bytes.TrimSpace(members)[0] != '}' {
 		line = append(line, ',')
 	}
 	return appendAction(body, "index", to, append(line, members...))
-}
-
-// ingestNames are the top-level keys that a pipeline takes for its own.
-var ingestNames = []string{
-	"_index", "_type", "_id", "_routing", "_version", "_version_type", "_if_seq_no", "_if_primary_term",
-	"_ingest", "_source", "_dynamic_templates", "_op_type", versionField,
-}
-
-// survivesPipeline reports whether a document keeps all its content when a pipeline parses it and writes it again.
-// Only spaces, the order of keys and the spelling of escapes may change. The fields in ours do not count.
-func survivesPipeline(source []byte, ours []string) bool {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(source)) // strict, so comments and broken Unicode fail
-	for {
-		token, err := dec.ReadToken()
-		if err != nil {
-			return err == io.EOF
-		}
-		switch _, read := dec.StackIndex(dec.StackDepth()); {
-		case token.Kind() == '0' && !survivesDouble(token.String()):
-			return false
-		case token.Kind() == '"' && dec.StackDepth() == 1 && read%2 == 1:
-			name := token.String()
-			if slices.Contains(ingestNames, name) || slices.Contains(ours, name) && dec.SkipValue() != nil {
-				return false
-			}
-		}
-	}
-}
-
-// survivesDouble reports whether Java prints a number as it is written here. It matters beyond looks: a keyword
-// field that was given 1.10 no longer matches "1.10" once it is given 1.1.
-func survivesDouble(number string) bool {
-	if !strings.ContainsAny(number, ".eE") {
-		return number != "-0"
-	}
-	x, err := strconv.ParseFloat(number, 64)
-	if size := math.Abs(x); err != nil || x != 0 && (size < 1e-3 || size >= 1e7) {
-		return false // Java would use an exponent
-	}
-	printed := strconv.FormatFloat(x, 'f', -1, 64)
-	return number == printed || number == printed+".0" && !strings.Contains(printed, ".")
-}
-
-// textDependsOnOrder reports whether reordering a document's keys could reorder the text under a path.
-func textDependsOnOrder(source *jsonedit.Object, path string) bool {
-	reached := 0
-	for _, m := range source.Members {
-		rest, inside := strings.CutPrefix(path, m.Name+".")
-		if !inside {
-			if path != "" && m.Name != path && !strings.HasPrefix(m.Name, path+".") {
-				continue
-			}
-			rest = ""
-		}
-		if reached++; reached > 1 || valueDependsOnOrder(m.Value, rest) {
-			return true
-		}
-	}
-	return false
-}
-
-func valueDependsOnOrder(value jsontext.Value, path string) bool {
-	switch value.Kind() {
-	case '{':
-		inner, err := jsonedit.Parse(value)
-		return err != nil || textDependsOnOrder(inner, path)
-	case '[':
-		elements, err := jsonedit.Elements(value)
-		return err != nil || slices.ContainsFunc(elements, func(e jsontext.Value) bool { return valueDependsOnOrder(e, path) })
-	}
-	return false
 }

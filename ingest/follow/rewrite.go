@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +23,8 @@ type form int
 const (
 	// piped needs an unchanged document and keeps _version. The engine writes the JSON anew.
 	piped form = iota
+	// repaired is piped, with a script that gives numbers their digits and inner objects their order back.
+	repaired
 	// versioned keeps the bytes and _version, and gives way to any higher version. A write of the same version
 	// goes unnoticed by the engine, so each is sent behind a peek and undone if that shows one.
 	versioned
@@ -38,6 +39,8 @@ type rewrite struct {
 	*document
 	next []byte
 	form form
+	// repairs go with the form repaired.
+	repairs repairs
 
 	// Neither is set if a newer write or a delete came first.
 	written   *item
@@ -47,22 +50,30 @@ type rewrite struct {
 // A writer rewrites documents of one shard.
 type writer struct {
 	reader
-	canPipe bool
+	// pipes are the forms whose pipeline works.
+	pipes map[form]bool
 }
 
 // choose picks the safest form for a document.
 func (w writer) choose(r *rewrite, source *jsonedit.Object) {
-	intact := func() bool { return survivesPipeline(r.Source, w.index.Owned) }
-	ordered := func(f field) bool {
-		return slices.ContainsFunc(f.spec.From, func(path string) bool { return textDependsOnOrder(source, path) })
+	var ordered, orderedAtTop bool
+	for _, f := range w.fields {
+		for _, path := range f.spec.From {
+			ordered, orderedAtTop = ordered || textDependsOnOrder(source, path), orderedAtTop || len(branches(source, path)) > 1
+		}
 	}
-	switch {
-	case w.index.Pipeline("final_pipeline") != "" && !intact():
+	// A final pipeline parses the document again, whatever the form.
+	final := w.index.Pipeline("final_pipeline") != ""
+	needs, repairable := planRepairs(r.next, w.index.Owned, ordered && !final)
+	switch pipeable := repairable && !orderedAtTop; {
+	case final && (!repairable || needs.steps != nil):
 		r.rejection = "the index's final pipeline would alter its numbers or comments"
 	case w.index.DataStream != "":
 		r.form = conditional // a data stream takes no external versions, so there are none to keep
-	case w.canPipe && intact() && !slices.ContainsFunc(w.fields, ordered):
+	case pipeable && needs.steps == nil && w.pipes[piped]:
 		r.form = piped
+	case pipeable && needs.steps != nil && w.pipes[repaired]:
+		r.form, r.repairs = repaired, needs
 	case w.forgetsDeletes():
 		r.form = conditional
 	default:
@@ -83,7 +94,7 @@ func (w writer) write(ctx context.Context, rewrites []*rewrite) error {
 	for _, r := range rewrites {
 		switch {
 		case r.rejection != "":
-		case r.form != piped && bytes.ContainsAny(r.next, "\r\n"):
+		case r.form == conditional && bytes.ContainsAny(r.next, "\r\n"):
 			alone = append(alone, r)
 		default:
 			bulk = append(bulk, r)
@@ -99,8 +110,7 @@ func (w writer) write(ctx context.Context, rewrites []*rewrite) error {
 		}
 		bulk = bulk[n:]
 	}
-	// One failure must not cancel another document's undoing.
-	return inParallel(ctx, alone, func(_ context.Context, r *rewrite) error { return w.writeAlone(ctx, r) })
+	return inParallel(ctx, alone, w.writeAlone)
 }
 
 func (w writer) writeBulk(ctx context.Context, rewrites []*rewrite) error {
@@ -108,11 +118,11 @@ func (w writer) writeBulk(ctx context.Context, rewrites []*rewrite) error {
 	actions := len(rewrites)
 	for _, r := range rewrites {
 		switch r.form {
-		case piped:
-			body = appendPiped(body, r.document, r.next)
+		case piped, repaired:
+			body = pipelines[r.form].append(body, r)
 		case versioned:
 			to := atVersion(r.document)
-			body, actions = appendAction(appendPeek(body, to), "index", to, r.next), actions+1
+			body, actions = appendAction(appendPeek(body, to), "index", to, jsonedit.OneLine(r.next)), actions+1
 		case conditional:
 			body = appendAction(body, "index", ifUnchanged(r.document), r.next)
 		}
@@ -136,22 +146,11 @@ func (w writer) writeBulk(ctx context.Context, rewrites []*rewrite) error {
 	return err
 }
 
-// writeAlone writes a source with line breaks, which a bulk cannot carry.
+// writeAlone is the conditional form for a source with line breaks, which a bulk cannot carry.
 func (w writer) writeAlone(ctx context.Context, r *rewrite) error {
-	query := url.Values{"pipeline": {"_none"}}
+	query := url.Values{"pipeline": {"_none"}, "if_seq_no": {strconv.FormatInt(r.SeqNo, 10)}, "if_primary_term": {strconv.FormatInt(r.Term, 10)}}
 	if r.Routing != "" {
 		query.Set("routing", r.Routing)
-	}
-	if r.form == conditional {
-		query.Set("if_seq_no", strconv.FormatInt(r.SeqNo, 10))
-		query.Set("if_primary_term", strconv.FormatInt(r.Term, 10))
-	} else {
-		query.Set("version", strconv.FormatInt(r.Version, 10))
-		query.Set("version_type", "external_gte")
-		// With no peek to be had, the next best is to look once more at the last moment.
-		if now, err := w.reread(ctx, []*document{r.document}); err != nil || len(now) == 0 || now[0].SeqNo != r.SeqNo {
-			return err
-		}
 	}
 	var answer item
 	if err := w.client.JSON(ctx, http.MethodPut, cluster.Path(w.index.Name, "_doc", r.ID)+"?"+query.Encode(), r.next, &answer); err != nil {
@@ -221,7 +220,7 @@ func (w writer) undo(ctx context.Context, d *document, displaced []byte, ours it
 func (r *rewrite) refused(err error) error {
 	switch status := cluster.StatusOf(err); {
 	case status == http.StatusConflict:
-	case r.form == piped && strings.Contains(err.Error(), "pipeline with id ["+pipelineID+"]"):
+	case r.form <= repaired && strings.Contains(err.Error(), "pipeline with id ["+pipelines[r.form].id+"]"):
 		return errPipelineGone
 	case status == 0 || overloaded(status) || lasting(err) || unavailable(err):
 		return fmt.Errorf("rewrite documents: %w", err)

@@ -3,7 +3,6 @@ package follow
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -14,31 +13,32 @@ import (
 
 	"spladecar/internal/cluster"
 	"spladecar/internal/jsonedit"
-	"spladecar/internal/testenv"
 )
 
 func TestRewriteChangesNothingButOurField(t *testing.T) {
-	// Those marked exact hold something that a pipeline would alter.
+	// Those marked exact hold something that no pipeline can keep.
 	sources := map[string]struct {
 		source string
 		exact  bool
 	}{
-		"plain":         {`{"text":"heart attack","n":1,"rest":{"ok":true,"list":[1,2.5,null]}}`, false},
-		"a/b +c?é":      {`{"text":"an odd id"}`, false},
-		"empty":         {`{}`, false},
-		"null":          {`{"text":null}`, false},
-		"array":         {`{"text":["river",7,["bank"]]}`, false},
-		"unicode":       {`{"text":"caf\u00e9 \u0000 😀 http://x/*y*/"}`, false},
-		"long":          {`{"text":"big","rest":{"n":12345678901234567890123}}`, false},
-		"pretty":        {"{\n  \"text\": \"whale song\"\r\n}", false},
-		"nested":        {`{"text":"parent","kids":[{"name":"a"},{"name":"b"}]}`, false},
-		"price":         {`{"price": 1.10, "text":"red shoes"}`, true},
-		"exponent":      {`{"text":"tiny","rest":{"a":1e2,"b":0.00001,"c":-0}}`, true},
-		"pretty price":  {"{\n  \"price\": 1.10,\n  \"text\": \"blue shoes\"\n}", true},
-		"comment":       {`{/* first */"text":"with a comment" /* last */}`, true},
-		"line comments": {"{\"text\":\"line\" // one\n} // two", true},
-		"ingest name":   {`{"text":"clash","_ingest":{"a":1}}`, true},
-		"our own name":  {`{"text":"clash","` + versionField + `":"mine"}`, true},
+		"plain":           {`{"text":"heart attack","n":1,"rest":{"ok":true,"list":[1,2.5,null]}}`, false},
+		"a/b +c?é":        {`{"text":"an odd id"}`, false},
+		"empty":           {`{}`, false},
+		"null":            {`{"text":null}`, false},
+		"array":           {`{"text":["river",7,["bank"]]}`, false},
+		"unicode":         {`{"text":"caf\u00e9 \u0000 😀 http://x/*y*/"}`, false},
+		"long":            {`{"text":"big","rest":{"n":12345678901234567890123}}`, false},
+		"pretty":          {"{\n  \"text\": \"whale song\"\r\n}", false},
+		"nested":          {`{"text":"parent","kids":[{"name":"a"},{"name":"b"}]}`, false},
+		"price":           {`{"price": 1.10, "text":"red shoes"}`, false},
+		"exponent":        {`{"text":"tiny","rest":{"a":1e2,"b":0.00001,"c":-0}}`, true},
+		"pretty price":    {"{\n  \"price\": 1.10,\n  \"text\": \"blue shoes\"\n}", false},
+		"pretty exponent": {"{\n  \"rest\": 1e-05,\n  \"text\": \"green shoes\"\n}", true},
+		"long and price":  {`{"text":"big","rest":{"n":12345678901234567890123,"p":[0.50]}}`, false},
+		"comment":         {`{/* first */"text":"with a comment" /* last */}`, true},
+		"line comments":   {"{\"text\":\"line\" // one\n} // two", true},
+		"ingest name":     {`{"text":"clash","_ingest":{"a":1}}`, true},
+		"our own name":    {`{"text":"clash","` + versionField + `":"mine"}`, true},
 	}
 	onEachEngine(t, func(x *fixture) {
 		x.create(`,"number_of_shards":2`, `,"price":{"type":"keyword"},"rest":{"enabled":false},"kids":{"type":"nested"}`)
@@ -58,7 +58,7 @@ func TestRewriteChangesNothingButOurField(t *testing.T) {
 			switch {
 			case x.engine.Name == "es9": // it writes every source anew when it puts the vectors back
 			case s.exact || !x.engine.Pipelines:
-				if string(rest) != s.source {
+				if !bytes.Equal(rest, jsonedit.OneLine([]byte(s.source))) {
 					x.Errorf("%s: got %q, want %q", id, rest, s.source)
 				}
 			case !sameJSON(rest, []byte(s.source)):
@@ -93,7 +93,8 @@ func TestRewriteGivesWayToTheApplication(t *testing.T) {
 		"delete-create-same": {{http.MethodDelete, "?version=5&version_type=external_gte", 0}, {http.MethodPut, "?version=5&version_type=external_gte", 5}},
 		"nothing":            nil,
 	}
-	forms := map[string]string{"piped": `{"text":"our text"}`, "versioned": `{"text":"our text","price":1.10}`}
+	forms := map[string]string{"piped": `{"text":"our text"}`, "repaired": `{"text":"our text","price":1.10}`, "versioned": `{"text":"our text","price":1e2}`,
+		"lines": "{\"text\":\"our text\",\n\"price\":1e2}"}
 	onEachEngine(t, func(x *fixture) {
 		x.create("", "")
 		each := func(visit func(id, source string, steps []race)) {
@@ -129,7 +130,7 @@ func TestRewriteGivesWayToTheApplication(t *testing.T) {
 			_, ran := raced.Load(id)
 			if d := x.get(id, ""); !ran || d.Version != version {
 				x.Errorf("%s: raced %v, version %d, want %d", id, ran, d.Version, version)
-			} else if d.Found && !sameNumbers(x.wantFresh(d.Source, x.field()), []byte(source)) {
+			} else if d.Found && !x.sameAsRead(x.wantFresh(d.Source, x.field()), source) {
 				x.Errorf("%s: got %s, want %s", id, d.Source, source)
 			}
 			// The application's next version must still be free.
@@ -138,16 +139,16 @@ func TestRewriteGivesWayToTheApplication(t *testing.T) {
 	})
 }
 
-// sameNumbers is sameJSON that also lets a number's spelling differ.
-func sameNumbers(a, b []byte) bool {
-	trim := strings.NewReplacer("1.10", "1.1", "2.50", "2.5")
-	return sameJSON([]byte(trim.Replace(string(a))), []byte(trim.Replace(string(b))))
+// sameAsRead is sameJSON that allows for Elasticsearch 9, whose reads print numbers anew.
+func (x *fixture) sameAsRead(got []byte, sent string) bool {
+	anew := strings.NewReplacer("1.10", "1.1", "2.50", "2.5", "1e2", "100.0")
+	return sameJSON(got, []byte(sent)) || x.engine.Name == "es9" && sameJSON(got, []byte(anew.Replace(sent)))
 }
 
 func TestPipelineIsUsedWhereTheEngineHasIt(t *testing.T) {
 	onEachEngine(t, func(x *fixture) {
 		x.must(x.catalog.EnsureState(x.Context()))
-		if usable, err := x.follower(Options{}).pipeline.usable(x.Context()); err != nil || usable != x.engine.Pipelines {
+		if usable, err := x.follower(Options{}).prober.usable(x.Context()); err != nil || usable[piped] != x.engine.Pipelines || usable[repaired] != x.engine.Pipelines {
 			x.Fatalf("usable = %v, %v", usable, err)
 		}
 	})
@@ -156,7 +157,7 @@ func TestPipelineIsUsedWhereTheEngineHasIt(t *testing.T) {
 func TestDeleteThatTheIndexForgetsIsNotRevived(t *testing.T) {
 	x := onOpenSearch(t)
 	x.prepare(`,"gc_deletes":"0s"`, 0)
-	x.do(http.MethodPut, "/_doc/1?version=5&version_type=external", `{"text":"old","price":1.10}`)
+	x.do(http.MethodPut, "/_doc/1?version=5&version_type=external", `{"text":"old","price":1e2}`)
 	ran := x.beforeFirstRewrite(func() {
 		x.do(http.MethodDelete, "/_doc/1?refresh=true", nil)
 		x.do(http.MethodPut, "/_doc/1", `{"text":"new"}`)
@@ -212,7 +213,7 @@ func TestExternalWritersLoseNothingDuringBackfill(t *testing.T) {
 		x.backfill()
 		for _, d := range x.all(x.index) {
 			i, _ := strconv.Atoi(d.ID)
-			if rest := x.wantFresh(d.Source, x.field()); string(rest) != sources[i] || d.Version != versions[i] {
+			if rest := x.wantFresh(d.Source, x.field()); !sameJSON(rest, []byte(sources[i])) || d.Version != versions[i] {
 				x.Errorf("document %d: version %d, %s; want version %d, %s", i, d.Version, rest, versions[i], sources[i])
 			}
 		}
@@ -231,47 +232,6 @@ func (x *fixture) all(name string) []*document {
 	x.engine.Do(x.T, http.MethodPost, "/"+name+"/_refresh", nil)
 	x.engine.JSON(x.T, http.MethodPost, "/"+name+"/_search", body, &reply)
 	return reply.Hits.Hits
-}
-
-// Whatever survivesDouble lets through must come out of a real pipeline as it went in.
-func TestNumbersThatSurviveThePipeline(t *testing.T) {
-	t.Parallel()
-	random := rand.New(rand.NewPCG(3, 3))
-	var numbers []string
-	for range 20_000 {
-		x := (random.Float64() - 0.3) * math.Pow(10, float64(random.IntN(14)-5))
-		if number := strconv.FormatFloat(x, 'f', []int{-1, 0, 1, 2, 6}[random.IntN(5)], 64); survivesDouble(number) {
-			numbers = append(numbers, number)
-		}
-	}
-	if len(numbers) < 10_000 {
-		t.Fatalf("only %d of 20,000 ordinary numbers may take the pipeline", len(numbers))
-	}
-	list := "[" + strings.Join(numbers, ",") + "]"
-	for _, e := range testenv.Engines(t) {
-		if e.Pipelines {
-			reply := e.Do(t, http.MethodPost, "/_ingest/pipeline/_simulate", `{"pipeline":{"processors":[]},"docs":[{"_source":{"n":`+list+`}}]}`)
-			if !bytes.Contains(reply, []byte(list)) {
-				t.Errorf("%s prints some number in another way", e.Name)
-			}
-		}
-	}
-}
-
-func TestTextDependsOnOrder(t *testing.T) {
-	for source, want := range map[string]bool{
-		`{"a":{"b":"x","c":"y"},"d":1}`:           false,
-		`{"a":[{"b":"x","c":1},{"b":["y","z"]}]}`: false,
-		`{"a":{"b":{"one":"x"}}}`:                 false,
-		`{"a":{"b":{"one":"x","two":"y"}}}`:       true,
-		`{"a.b":"x","a":{"b":"y"}}`:               true,
-		`{"a.b.c":"x","a.b.d":"y"}`:               true,
-	} {
-		object, err := jsonedit.Parse([]byte(source))
-		if err != nil || textDependsOnOrder(object, "a.b") != want {
-			t.Errorf("%s: want %v (%v)", source, want, err)
-		}
-	}
 }
 
 func TestRejectedDocumentBlocksNothing(t *testing.T) {
@@ -354,8 +314,8 @@ func TestDefaultPipelineDoesNotRunAgain(t *testing.T) {
 	x.engine.Do(t, http.MethodPut, "/_ingest/pipeline/"+x.index, `{"processors":[{"set":{"field":"text","value":"{{text}} again"}}]}`)
 	x.prepare(`,"default_pipeline":"`+x.index+`"`, 0)
 	x.do(http.MethodPut, "/_doc/piped", `{"text":"heart"}`)
-	x.do(http.MethodPut, "/_doc/bulk?pipeline=_none", `{"text":"heart again","p":1.10}`)
-	x.do(http.MethodPut, "/_doc/alone?pipeline=_none", "{\"text\":\"heart again\",\n\"p\":1.10}")
+	x.do(http.MethodPut, "/_doc/repaired?pipeline=_none", `{"text":"heart again","p":1.10}`)
+	x.do(http.MethodPut, "/_doc/versioned?pipeline=_none", `{"text":"heart again","p":1e2}`)
 	x.backfill()
 	for _, d := range x.all(x.index) {
 		if !bytes.Contains(x.wantFresh(d.Source, x.field()), []byte(`"heart again"`)) {

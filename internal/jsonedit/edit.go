@@ -4,6 +4,7 @@ package jsonedit
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -47,22 +48,30 @@ func Plain(data []byte) []byte {
 		return data
 	}
 	plain, copied := data, false
-	for i := 0; i < len(data); i++ {
-		if data[i] == '"' {
-			i = stringEnd(data, i)
-		} else if n := commentLength(data[i:]); n > 0 {
-			if !copied {
-				plain, copied = bytes.Clone(data), true
-			}
-			for j := range n {
-				plain[i+j] = ' '
-			}
-			i += n - 1
-		} else if n < 0 {
-			break
+	for start, end := range comments(data) {
+		if !copied {
+			plain, copied = bytes.Clone(data), true
+		}
+		for i := start; i < end; i++ {
+			plain[i] = ' '
 		}
 	}
 	return plain
+}
+
+// comments yields where each comment starts and ends, up to one that never closes.
+func comments(data []byte) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		for i := 0; i < len(data); i++ {
+			if data[i] == '"' {
+				i = stringEnd(data, i)
+			} else if n := commentLength(data[i:]); n < 0 || n > 0 && !yield(i, i+n) {
+				return
+			} else if n > 0 {
+				i += n - 1
+			}
+		}
+	}
 }
 
 // stringEnd returns the offset of the quote that closes the string opening at start.
@@ -96,12 +105,19 @@ func commentLength(data []byte) int {
 	return 0
 }
 
-// OneLine returns a valid document on one line, as a bulk request needs it. Only line breaks and comments change.
+// OneLine returns a valid document on one line, as a bulk request needs it. Line breaks become spaces, and a comment
+// that a line break ended gets an end of its own.
 func OneLine(data []byte) []byte {
 	if !bytes.ContainsAny(data, "\r\n") {
 		return data
 	}
-	line := bytes.Clone(Plain(data))
+	var edits []Edit
+	for start, end := range comments(data) {
+		if text, toLineEnd := bytes.CutPrefix(data[start:end], []byte("//")); toLineEnd {
+			edits = append(edits, Edit{start, end, slices.Concat([]byte("/*"), bytes.ReplaceAll(text, []byte("*/"), []byte("* /")), []byte(" */"))})
+		}
+	}
+	line := bytes.Clone(Apply(data, edits))
 	for i, c := range line {
 		if c == '\r' || c == '\n' {
 			line[i] = ' '

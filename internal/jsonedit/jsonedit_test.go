@@ -44,7 +44,7 @@ func TestParseRefusesAllButOneObject(t *testing.T) {
 }
 
 func TestOneLineKeepsALineCommentFromSwallowingTheRest(t *testing.T) {
-	if got, want := string(OneLine([]byte("{\"a\":1.10, // x\r\n\"b\":2}"))), `{"a":1.10,       "b":2}`; got != want {
+	if got, want := string(OneLine([]byte("{\"a\":1.10, // x*/y\r\n\"b\":\"//\"/* 1\n2 */}"))), `{"a":1.10, /* x* /y */  "b":"//"/* 1 2 */}`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
