@@ -38,6 +38,8 @@ type batch struct {
 	ledger   *ledger
 	// live means that the page holds a shard's latest changes, and no backlog.
 	live bool
+	// held is the writer's. contested means that the batch has seen a write that calls for a hold.
+	held, contested bool
 
 	// weights holds each field's stored map, by text.
 	weights  []map[string]weights
@@ -60,6 +62,7 @@ func (f *Follower) work(ctx context.Context, b *batch) (err error) {
 		if b.suspects, err = b.reread(ctx, b.suspects); err != nil {
 			return err
 		}
+		b.contested = anyContested(b.suspects)
 	}
 	if needed, err := f.encode(ctx, b); err != nil || !needed {
 		return err
@@ -88,7 +91,6 @@ func (f *Follower) encode(ctx context.Context, b *batch) (needed bool, err error
 		for _, defect := range v.defects {
 			texts[defect.field][defect.text] = true
 		}
-		d.Source = nil // it is read again before the write
 	}
 	if !b.live || len(b.suspects) > liveBatch {
 		ctx = expand.Background(ctx)
@@ -136,7 +138,7 @@ func (f *Follower) enter(ctx context.Context, b *batch) error {
 		if len(c.Pauses) > 0 {
 			return errPaused
 		}
-		c.Leases = hold(c.Leases, writing)
+		c.Leases, b.held = hold(c.Leases, writing), b.held || c.Contest.left(time.Now()) > 0
 		return nil
 	})
 	return err
@@ -159,6 +161,8 @@ func (f *Follower) rewrite(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
+	defer func() { b.contested = b.contested || anyContested(documents) }() // the write may show more
+	w.held = b.held || b.contested || anyContested(documents)
 	for _, d := range documents {
 		if r := b.splice(w, d); r != nil {
 			b.rewrites = append(b.rewrites, r)
@@ -209,8 +213,8 @@ func (b *batch) splice(w writer, d *document) *rewrite {
 	}
 	// A retired field would go stale unnoticed, and dropping it now costs nothing.
 	r := &rewrite{document: d, next: v.source.With(append(v.unwanted, b.retiredIn(v.source)...), add...)}
-	if w.choose(r, v.source); r.form == versioned && d.contested {
-		return nil // that writer is the one whom this form can harm, so its document waits for its next turn
+	if w.choose(r, v.source); r.rejection == heldReason && d.newer {
+		return nil // it has its own turn
 	}
 	return r
 }

@@ -17,7 +17,7 @@ const (
 	leaseTime = 9 * time.Second
 	// maxSpans bounds one shard's record. A span that is dropped is only read again.
 	maxSpans = 64
-	// maxRejections bounds the rejections that are kept for status. All of them are logged.
+	// maxRejections bounds the rejections that are kept for status. The log has the others.
 	maxRejections = 50
 	maxAliases    = 16
 	// maxSeqNo is far above any sequence number, and far enough below the largest int64 for arithmetic.
@@ -37,7 +37,8 @@ type checkpoint struct {
 	// Aliases are those that the index has had, by which its successor knows it.
 	Aliases []string `json:"aliases,omitempty"`
 	// Problem is why a follower last gave up on the index, until one succeeds.
-	Problem string `json:"problem,omitempty"`
+	Problem string  `json:"problem,omitempty"`
+	Contest contest `json:"contest,omitzero"`
 }
 
 // progress lists the sequence numbers of one shard that need nothing for one field: each is a current document, or
@@ -66,6 +67,14 @@ type Rejection struct {
 	Reason string `json:"reason"`
 	Shard  int    `json:"shard"`
 	SeqNo  int64  `json:"seq_no"`
+}
+
+func numbersOf(rejections []Rejection) spans {
+	numbers := make([]int64, len(rejections))
+	for i, r := range rejections {
+		numbers[i] = r.SeqNo
+	}
+	return spansOf(numbers...)
 }
 
 var errDamaged = errors.New("the checkpoint is damaged")
@@ -148,7 +157,7 @@ func (c *checkpoint) leased(shard int, owner string) (taken spans) {
 }
 
 func (c *checkpoint) reject(rejections []Rejection) {
-	for _, r := range rejections {
+	for _, r := range rejections[max(0, len(rejections)-maxRejections):] {
 		c.Rejected = append(slices.DeleteFunc(c.Rejected, func(old Rejection) bool { return old.ID == r.ID && old.Shard == r.Shard }), r)
 	}
 	c.Rejected = c.Rejected[max(0, len(c.Rejected)-maxRejections):]

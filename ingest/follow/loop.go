@@ -175,6 +175,8 @@ func (l *loop) finished(ctx context.Context, trackers []*tracker) (bool, error) 
 			problems = append(problems, fmt.Errorf("index %q: %w", t.index.Name, t.problem))
 		case !t.rested || !t.complete() || !t.clean && time.Since(t.refreshedAt) < time.Second:
 			finished = false
+		case t.holding && t.contest.left(time.Now()) < holdPatience:
+			finished = false
 		case !t.clean:
 			err := t.refresh(ctx)
 			l.fail(ctx, t, err)

@@ -44,7 +44,7 @@ type document struct {
 	Sort    []int64        `json:"sort"`
 	// newer means that this version came after the one that Labels describe.
 	newer bool
-	// contested means that someone has just written it without raising its version.
+	// contested means that someone has just changed it without raising its version.
 	contested bool
 }
 
@@ -240,7 +240,7 @@ func (r reader) reread(ctx context.Context, listed []*document) ([]*document, er
 			return nil, errChanged
 		default:
 			d.Labels, d.newer = old.Labels, old.newer || d.SeqNo != old.SeqNo
-			d.contested = old.contested || d.SeqNo != old.SeqNo && d.Version == old.Version
+			d.contested = old.contested || d.Found && d.SeqNo != old.SeqNo && d.Version == old.Version && !r.sameContent(old.Source, d.Source)
 		}
 	}
 	return slices.DeleteFunc(now, func(d *document) bool { return !d.Found }), nil

@@ -107,6 +107,9 @@ func TestTextInAnObjectKeepsItsOrder(t *testing.T) {
 			x.forbidVersionedForm()
 		}
 		x.backfill()
+		if x.engine.Name == "es9" {
+			x.backfill() // once a source holds a vector, its reads reorder the keys
+		}
 		x.wantStatus(1, 0, 0)
 		if rest := x.wantFresh(x.get("1", "").Source, field); x.engine.Name != "es9" && !bytes.Contains(rest, []byte(content)) {
 			x.Errorf("got %s", rest)

@@ -52,6 +52,8 @@ type writer struct {
 	reader
 	// pipes are the forms whose pipeline works.
 	pipes map[form]bool
+	// held means that the versioned form must not be used for now.
+	held bool
 }
 
 // choose picks the safest form for a document.
@@ -76,9 +78,21 @@ func (w writer) choose(r *rewrite, source *jsonedit.Object) {
 		r.form, r.repairs = repaired, needs
 	case w.forgetsDeletes():
 		r.form = conditional
+	case w.held:
+		r.rejection = heldReason
 	default:
 		r.form = versioned
 	}
+}
+
+// holds reports whether a document would have to wait for the end of a hold.
+func (w writer) holds(d *document, source *jsonedit.Object) bool {
+	if !w.held {
+		return false
+	}
+	r := &rewrite{document: d, next: d.Source}
+	w.choose(r, source)
+	return r.rejection == heldReason
 }
 
 // forgetsDeletes reports whether a deleted document's version may be gone before our write arrives.
@@ -168,6 +182,7 @@ func (w writer) conclude(ctx context.Context, r *rewrite, peek, answer item) err
 		return nil
 	}
 	if displaced, ok := displacedBy(answer, peek, r.SeqNo); ok && r.form == versioned {
+		r.contested = r.contested || displaced == nil || !w.sameContent(r.Source, displaced)
 		return w.undo(ctx, r.document, displaced, answer)
 	}
 	r.written = &answer

@@ -10,9 +10,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"spladecar/internal/cluster"
 	"spladecar/internal/jsonedit"
+	"spladecar/internal/testenv"
 )
 
 func TestRewriteChangesNothingButOurField(t *testing.T) {
@@ -181,6 +185,9 @@ func TestExternalWritersLoseNothingDuringBackfill(t *testing.T) {
 		x.do(http.MethodPost, "/_bulk", bulk)
 		x.enable(x.index, x.plan())
 
+		if x.engine.Pipelines {
+			x.forbidVersionedForm()
+		}
 		var stop atomic.Bool
 		var writing sync.WaitGroup
 		for writer := range writers {
@@ -203,13 +210,16 @@ func TestExternalWritersLoseNothingDuringBackfill(t *testing.T) {
 				}
 			})
 		}
-		rewritten := 0
-		x.must(x.follower(Options{Progress: func(n int) {
-			rewritten += n
-			stop.Store(rewritten >= documents)
-		}}).Backfill(x.Context(), x.index))
+		// Without pipelines, the follower waits for such writers to end once it has seen them.
+		registry := prometheus.NewRegistry()
+		stopFollower := x.run(x.follower(Options{Registerer: registry}))
+		testenv.Eventually(x.T, "the follower has been through the index", func() bool {
+			time.Sleep(200 * time.Millisecond)
+			return metric(x.T, registry, "spladecar_follower_rewritten_total")+metric(x.T, registry, "spladecar_follower_rejected_total") >= documents
+		})
 		stop.Store(true)
 		writing.Wait()
+		stopFollower()
 		x.backfill()
 		for _, d := range x.all(x.index) {
 			i, _ := strconv.Atoi(d.ID)

@@ -114,9 +114,7 @@ func (s *shard) news() spans {
 
 // finish records that every document of a batch's page has had its turn.
 func (s *shard) finish(b *batch) {
-	for _, r := range b.rejected {
-		s.rejected = s.rejected.with(spansOf(r.SeqNo))
-	}
+	s.rejected = s.rejected.with(numbersOf(b.rejected))
 	seen, certain := spansOf(b.numbers...), b.spans.within(upTo(b.sure))
 	s.settled = s.settled.with(certain)
 	s.handled = s.handled.with(seen).without(s.settled).without(s.saved)

@@ -190,11 +190,7 @@ func listRejected(ctx context.Context, r reader, rejections []Rejection, report 
 	if len(rejections) == 0 {
 		return nil
 	}
-	var numbers spans
-	for _, one := range rejections {
-		numbers = numbers.with(spansOf(one.SeqNo))
-	}
-	present, err := r.highest(ctx, 2*maxRejections, numbers.query())
+	present, err := r.highest(ctx, 2*maxRejections, numbersOf(rejections).query())
 	report.Rejected = append(report.Rejected, slices.DeleteFunc(rejections, func(one Rejection) bool { return !slices.Contains(present, one.SeqNo) })...)
 	return err
 }

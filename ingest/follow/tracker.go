@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -29,6 +30,11 @@ type tracker struct {
 	running   int
 	// aliases are those that the checkpoint remembers.
 	aliases []string
+	// contest is the checkpoint's. contested means that it has yet to hear of a write that a batch saw.
+	contest   contest
+	contested bool
+	// holding means that some of the rejected documents only wait for the end of a hold.
+	holding bool
 
 	// problem is the last error, which holds the index back until retryAt.
 	problem  error
@@ -84,7 +90,7 @@ func (t *tracker) load(ctx context.Context) error {
 
 // learn takes in what the other processes have done and are doing.
 func (t *tracker) learn(c *checkpoint) {
-	t.aliases = c.Aliases
+	t.aliases, t.contest = c.Aliases, c.Contest
 	for number, s := range t.shards {
 		s.leased = c.leased(number, t.f.owner)
 		if !t.removing {
@@ -104,7 +110,9 @@ func (t *tracker) save(ctx context.Context, change func(*checkpoint) error) erro
 				c.revise(t.keys, s.stats, s.unsaved.with)
 			}
 		}
-		c.remember(aliasesOf(t.index))
+		if c.remember(aliasesOf(t.index)); t.contested {
+			c.Contest = c.Contest.after(time.Now())
+		}
 		return change(c)
 	})
 	if err != nil {
@@ -113,7 +121,7 @@ func (t *tracker) save(ctx context.Context, change func(*checkpoint) error) erro
 	for _, s := range t.shards {
 		s.unsaved = nil
 	}
-	t.savedAt = time.Now()
+	t.savedAt, t.contested = time.Now(), false
 	t.learn(c)
 	return nil
 }
@@ -143,6 +151,7 @@ func (t *tracker) step(ctx context.Context, s *shard) (*batch, error) {
 		return nil, err
 	}
 	b := &batch{reader: t.reader(s), tracker: t, state: s, view: s.view, sure: s.sure, ledger: t.ledger, live: live}
+	b.held = t.contested || t.contest.left(time.Now()) > 0
 	if err := t.read(ctx, b); err != nil {
 		return nil, err
 	}
@@ -167,6 +176,12 @@ func (t *tracker) read(ctx context.Context, b *batch) (err error) {
 	if b.page, err = b.list(ctx, open, &s.pager); err != nil {
 		return err
 	}
+	w := writer{reader: b.reader, held: b.held}
+	if w.held {
+		if w.pipes, err = t.f.prober.usable(ctx); err != nil {
+			return err
+		}
+	}
 	// Our own rewrites are read back too: the checkpoint vouches only for what a search has shown.
 	for unseen := slices.DeleteFunc(slices.Clone(b.numbers), s.handled.has); len(unseen) > 0; {
 		documents, taken, err := b.fetch(ctx, unseen, &s.pager)
@@ -174,7 +189,7 @@ func (t *tracker) read(ctx context.Context, b *batch) (err error) {
 			return err
 		}
 		for i, d := range documents {
-			t.sort(b, d)
+			t.sort(b, w, d)
 			if len(b.suspects) >= t.batchSize && (i+1 == len(documents) || documents[i+1].SeqNo != d.SeqNo) {
 				b.page, b.live, s.pager.fetch = b.above(d.SeqNo), false, min(s.pager.fetch, 2*t.batchSize)
 				return nil
@@ -190,13 +205,15 @@ func (t *tracker) read(ctx context.Context, b *batch) (err error) {
 }
 
 // sort makes a document a suspect if it needs something that a rewrite could give it.
-func (t *tracker) sort(b *batch, d *document) {
+func (t *tracker) sort(b *batch, w writer, d *document) {
 	v, err := t.judge(d)
 	switch {
 	case err == nil && v.fine():
 	case b.state.written.has(d.SeqNo) && slices.ContainsFunc(v.defects, func(d defect) bool { return !d.hollow }):
 		// Trying again would go on for ever.
 		b.rejected = append(b.rejected, Rejection{d.ID, "it is still not current after our rewrite", b.shard.number, d.SeqNo})
+	case err == nil && w.holds(d, v.source): // encoding it would be in vain
+		b.rejected = append(b.rejected, Rejection{d.ID, heldReason, b.shard.number, d.SeqNo})
 	default:
 		b.suspects, b.bytes = append(b.suspects, d), b.bytes+len(d.Source)
 	}
@@ -232,7 +249,7 @@ func (t *tracker) claim(ctx context.Context, b *batch) error {
 func (t *tracker) conclude(ctx context.Context, b *batch) (rewritten int, err error) {
 	s := b.state
 	t.running--
-	s.busy = s.busy.without(b.spans)
+	s.busy, t.contested = s.busy.without(b.spans), t.contested || b.contested
 	var written []int64
 	for _, r := range b.rewrites {
 		switch {
@@ -259,8 +276,12 @@ func (t *tracker) conclude(ctx context.Context, b *batch) (rewritten int, err er
 // report records a batch's rejections, and gives its lease back if it had one.
 func (t *tracker) report(ctx context.Context, b *batch, leased bool) error {
 	for _, r := range b.rejected {
-		t.f.log.Warn("a document was rejected", "index", t.index.Name, "id", r.ID, "reason", r.Reason)
-		t.f.metrics.rejected.Inc()
+		if t.f.metrics.rejected.Inc(); r.Reason == heldReason { // there may be millions
+			t.holding = true
+			t.f.warn(t.index.Name+" held", "documents are held back", fmt.Errorf("index %q: %s", t.index.Name, r.Reason))
+		} else {
+			t.f.log.Warn("a document was rejected", "index", t.index.Name, "id", r.ID, "reason", r.Reason)
+		}
 	}
 	if !leased && len(b.rejected) == 0 {
 		return nil

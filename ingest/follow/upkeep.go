@@ -23,7 +23,10 @@ func (t *tracker) upkeep(ctx context.Context) error {
 			return err
 		}
 	}
-	waiting, retry := false, time.Since(t.retriedAt) > retryInterval
+	waiting, retry := false, time.Since(t.retriedAt) > retryInterval && !t.holding
+	if t.holding && t.contest.left(time.Now()) == 0 {
+		retry, t.holding, t.rested = true, false, false
+	}
 	for _, s := range t.shards {
 		if waiting = waiting || len(s.leased) > 0; retry {
 			s.reopen(s.rejected)
