@@ -21,6 +21,8 @@ const (
 	// Words up to longestKnown bytes are remembered, mostKnown of them at a time.
 	longestKnown = 40
 	mostKnown    = 1 << 16
+	// A word with more digits than a year is an id or an amount. Those would fill the table and push real words out.
+	mostDigits = 4
 )
 
 // A tokenizer gives the library a text word by word and remembers the answers. Most words recur, and looking one up
@@ -67,7 +69,7 @@ func (t *tokenizer) lookUp(piece string) []int32 {
 	for i, id := range encoded {
 		ids[i] = int32(id)
 	}
-	if len(piece) <= longestKnown {
+	if likelyToRecur(piece) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if len(t.known) >= mostKnown {
@@ -76,6 +78,19 @@ func (t *tokenizer) lookUp(piece string) []int32 {
 		t.known[strings.Clone(piece)] = ids
 	}
 	return ids
+}
+
+func likelyToRecur(word string) bool {
+	if len(word) > longestKnown {
+		return false
+	}
+	digits := 0
+	for _, c := range []byte(word) {
+		if '0' <= c && c <= '9' {
+			digits++
+		}
+	}
+	return digits <= mostDigits
 }
 
 func (t *tokenizer) Spans(text string) []expand.Span {
