@@ -28,7 +28,7 @@ const (
 
 // Options are a Writer's limits. Zero means none.
 type Options struct {
-	// Budget is how long one request may wait for the model.
+	// Budget is how long one request may be delayed for its weights.
 	Budget time.Duration
 	// MaxBody is the size past which no more weights are added to a body.
 	MaxBody int
@@ -95,7 +95,8 @@ type Write struct {
 func (w *Writer) Prepare(ctx context.Context, request Request) *Write {
 	if w.options.Budget > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.options.Budget)
+		// Editing the body and the reply must fit in too.
+		ctx, cancel = context.WithTimeout(ctx, w.options.Budget-w.options.Budget/20)
 		defer cancel()
 	}
 	if w.isForOthers(ctx, request) {
