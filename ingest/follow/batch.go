@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -38,7 +39,7 @@ type batch struct {
 	ledger   *ledger
 	// live means that the page holds a shard's latest changes, and no backlog.
 	live bool
-	// held is the writer's. contested means that the batch has seen a write that calls for a hold.
+	// held is the writer's. contested means that the batch has seen a write that calls for a hold, and said so.
 	held, contested bool
 
 	// weights holds each field's stored map, by text.
@@ -62,7 +63,9 @@ func (f *Follower) work(ctx context.Context, b *batch) (err error) {
 		if b.suspects, err = b.reread(ctx, b.suspects); err != nil {
 			return err
 		}
-		b.contested = anyContested(b.suspects)
+		if err := f.watch(ctx, b, b.suspects); err != nil {
+			return err
+		}
 	}
 	if needed, err := f.encode(ctx, b); err != nil || !needed {
 		return err
@@ -161,8 +164,10 @@ func (f *Follower) rewrite(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	defer func() { b.contested = b.contested || anyContested(documents) }() // the write may show more
-	w.held = b.held || b.contested || anyContested(documents)
+	if err := f.watch(ctx, b, documents); err != nil {
+		return err
+	}
+	w.held = b.held
 	for _, d := range documents {
 		if r := b.splice(w, d); r != nil {
 			b.rewrites = append(b.rewrites, r)
@@ -173,7 +178,7 @@ func (f *Follower) rewrite(ctx context.Context, b *batch) error {
 	if err = w.write(ctx, b.rewrites); errors.Is(err, errPipelineGone) {
 		f.prober.doubt()
 	}
-	return err
+	return cmp.Or(err, f.watch(ctx, b, documents)) // the peeks may have shown more
 }
 
 // confirm returns the target with its index as the cluster describes it at this moment, if it may be rewritten.

@@ -2,6 +2,7 @@ package follow
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 const (
 	firstHold   = 5 * time.Second
 	longestHold = 24 * time.Hour
+	// forgetContest is the least time without such a write after which the holds start short again.
+	forgetContest = time.Hour
 	// holdPatience is the longest hold that a run which someone is waiting for sits out.
 	holdPatience = time.Minute
 
@@ -39,18 +42,35 @@ func (c contest) left(now time.Time) time.Duration {
 	return 0
 }
 
-// after returns the contest once another such write has been seen.
-func (c contest) after(now time.Time) contest {
-	hold := time.Duration(min(max(c.Hold, 0), longestHold.Milliseconds())) * time.Millisecond
-	switch {
-	case c.left(now) > 0:
-	case now.Sub(time.UnixMilli(c.Until)).Abs() > longestHold:
+// after returns the contest once another such write has been seen, during a try of the versioned form or not.
+func (c contest) after(now time.Time, tried bool) contest {
+	hold, left := time.Duration(min(max(c.Hold, 0), longestHold.Milliseconds()))*time.Millisecond, c.left(now)
+	if left == 0 && now.Sub(time.UnixMilli(c.Until)).Abs() > max(hold, forgetContest) {
 		hold = 0
-	default:
-		hold = min(4*hold, longestHold)
 	}
-	hold = max(hold, firstHold)
-	return contest{Until: now.Add(hold).UnixMilli(), Hold: hold.Milliseconds()}
+	if left == 0 && tried {
+		hold = min(max(4*hold, firstHold), longestHold)
+		left = hold
+	}
+	return contest{Until: now.Add(max(left, firstHold)).UnixMilli(), Hold: hold.Milliseconds()}
+}
+
+// watch starts a hold at once, for all batches and processes, if any of a batch's documents is contested.
+func (f *Follower) watch(ctx context.Context, b *batch, documents []*document) error {
+	if b.contested || !slices.ContainsFunc(documents, func(d *document) bool { return d.contested }) {
+		return nil
+	}
+	pipes, err := f.prober.usable(ctx)
+	if err != nil {
+		return err
+	}
+	b.contested, b.held = true, true
+	tried := slices.ContainsFunc(documents, writer{reader: b.reader, pipes: pipes}.needsVersioned)
+	_, err = b.ledger.update(ctx, func(c *checkpoint) error {
+		c.Contest = c.Contest.after(time.Now(), tried)
+		return nil
+	})
+	return err
 }
 
 // sameContent reports whether two sources differ only as a rewrite makes them: in our fields, spaces, escapes and the
@@ -66,8 +86,4 @@ func (t *target) sameContent(a, b []byte) bool {
 		return value
 	}
 	return bytes.Equal(content(a), content(b))
-}
-
-func anyContested(documents []*document) bool {
-	return slices.ContainsFunc(documents, func(d *document) bool { return d.contested })
 }

@@ -19,21 +19,29 @@ import (
 func TestHoldsGrowWhileTheWritesGoOn(t *testing.T) {
 	now := time.UnixMilli(1800000000000)
 	var c contest
-	for _, step := range []struct{ wait, want time.Duration }{
-		{0, 5 * time.Second},
-		{4 * time.Second, 5 * time.Second}, // within a hold, which starts again
-		{6 * time.Second, 20 * time.Second},
-		{time.Hour, 80 * time.Second},
-		{25 * time.Hour, 5 * time.Second},
+	for _, step := range []struct {
+		wait  time.Duration
+		tried bool
+		want  time.Duration
+	}{
+		{0, false, 5 * time.Second},
+		{time.Minute, false, 5 * time.Second},
+		{time.Minute, true, 5 * time.Second},
+		{4 * time.Second, true, 5 * time.Second},
+		{6 * time.Second, true, 20 * time.Second},
+		{time.Second, true, 19 * time.Second},
+		{time.Minute, false, 5 * time.Second},
+		{time.Hour, true, 80 * time.Second},
+		{2 * time.Hour, true, 5 * time.Second},
 	} {
 		now = now.Add(step.wait)
-		if c = c.after(now); c.left(now) != step.want {
+		if c = c.after(now, step.tried); c.left(now) != step.want {
 			t.Fatalf("after %v: held for %v, want %v", step.wait, c.left(now), step.want)
 		}
 	}
 	for range 20 {
 		now = now.Add(c.left(now))
-		c = c.after(now)
+		c = c.after(now, true)
 	}
 	if c.left(now) != longestHold || c.left(now.AddDate(-1, 0, 0)) != 0 {
 		t.Errorf("held for %v, and by a clock that is a year behind for %v", c.left(now), c.left(now.AddDate(-1, 0, 0)))
@@ -124,17 +132,30 @@ func TestHoldStopsOnlyTheRewritesThatCouldLoseAWrite(t *testing.T) {
 		}
 
 		// A follower that has set documents aside takes them up again by itself.
-		until := time.Now().Add(3 * time.Second)
-		setContest(contest{Hold: 3000, Until: until.UnixMilli()})
-		x.setTap(func(_ http.ResponseWriter, r *http.Request, body []byte) bool {
-			if x.isRewrite(r, body) && time.Now().UnixMilli() < until.UnixMilli() {
-				x.Error("a document was rewritten during the hold")
-			}
-			return false
-		})
-		x.run(x.follower(Options{}))
+		registry = prometheus.NewRegistry()
+		x.run(x.follower(Options{Registerer: registry}))
+		testenv.Eventually(x.T, "documents are set aside", func() bool { return metric(x.T, registry, "spladecar_follower_rejected_total") > 0 })
+		x.tap.Store(nil)
+		x.ledger().discard(x.Context())
 		x.awaitCurrent(3)
 	})
+}
+
+func TestHoldIsSharedBeforeItsBatchEnds(t *testing.T) {
+	x := onOpenSearch(t)
+	x.contestAt(`{"text":"new","n":1e2}`, "/_mget")
+	race, reads := *x.tap.Load(), atomic.Int64{}
+	x.setTap(func(w http.ResponseWriter, r *http.Request, body []byte) bool {
+		// The batch reads once before it encodes, and once before it writes.
+		if r.URL.Path == "/"+x.index+"/_mget" && reads.Add(1) == 2 {
+			if stored, _, err := x.ledger().read(t.Context()); err != nil || stored.Contest.Hold == 0 {
+				t.Errorf("the checkpoint is %+v (%v)", stored, err)
+			}
+		}
+		return race(w, r, body)
+	})
+	x.backfill()
+	x.wantStatus(1, 0, 0)
 }
 
 // The engine runs a bulk's items one by one, and other writes between them.

@@ -106,3 +106,22 @@ func TestRestoredIndexIsReadAgain(t *testing.T) {
 	x.backfill()
 	x.wantStatus(61, 0, 0)
 }
+
+func TestSpentScriptCompilationsStopNoRewrite(t *testing.T) {
+	t.Parallel()
+	x := newFixture(t, testenv.StartEngine(t).Engine)
+	x.prepare("", 3)
+	x.do(http.MethodPut, "/_doc/price", `{"text":"shoes","price":1.10}`)
+	x.engine.Do(t, http.MethodPut, "/_cluster/settings", `{"persistent":{"script.max_compilations_rate":"2/600m"}}`)
+	for n, spent := 0, false; !spent; n++ {
+		_, err := x.client.Do(t.Context(), http.MethodPost, "/_scripts/painless/_execute", fmt.Sprintf(`{"script":{"source":"%d"}}`, n))
+		if spent = err != nil; n > 10 || spent && !compilesNoMore(err) {
+			t.Fatalf("script %d: err = %v", n, err)
+		}
+	}
+	x.backfill()
+	x.wantStatus(4, 0, 0)
+	if got := x.get("price", "").Source; !bytes.Contains(got, []byte("1.10")) {
+		t.Fatalf("got %s", got)
+	}
+}

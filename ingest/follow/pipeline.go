@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -84,7 +85,7 @@ func (p *prober) usable(ctx context.Context) (map[form]bool, error) {
 	works := map[form]bool{}
 	for _, f := range []form{piped, repaired} {
 		err := p.probe(ctx, pipelines[f])
-		if status := cluster.StatusOf(err); err != nil && !errors.Is(err, errUnchecked) && (status == 0 || overloaded(status)) {
+		if err != nil && passes(err) {
 			return nil, fmt.Errorf("probe the rewrite pipeline: %w", err) // a passing fault must not cost safety
 		}
 		if works[f] = err == nil; err != nil {
@@ -96,6 +97,16 @@ func (p *prober) usable(ctx context.Context) (map[form]bool, error) {
 	}
 	p.probed, p.works = time.Now(), works
 	return works, nil
+}
+
+func passes(err error) bool {
+	status := cluster.StatusOf(err)
+	return !errors.Is(err, errUnchecked) && !compilesNoMore(err) && (status == 0 || overloaded(status))
+}
+
+// compilesNoMore reports whether other clients have used up the cluster's script compilations, as they may for good.
+func compilesNoMore(err error) bool {
+	return strings.Contains(err.Error(), "script compilations")
 }
 
 // doubt has the next rewrite probe again.
@@ -121,9 +132,9 @@ func (p pipeline) install(ctx context.Context, client *cluster.Client) (err erro
 // probe installs a pipeline and tries it on a document of the state index.
 func (p *prober) probe(ctx context.Context, through pipeline) error {
 	client, state := p.catalog.Client(), p.catalog.StateIndex()
-	// An administrator may have installed it for credentials that cannot.
+	// It may have been installed before, or by an administrator for credentials that cannot.
 	installErr := through.install(ctx, client)
-	if installErr != nil && !cluster.Denied(installErr) {
+	if installErr != nil && !cluster.Denied(installErr) && !compilesNoMore(installErr) {
 		return installErr
 	}
 	r := &rewrite{document: &document{ID: "probe-" + rand.Text(), Version: 7}, next: []byte(through.sample)}

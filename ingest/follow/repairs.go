@@ -13,6 +13,12 @@ import (
 	"spladecar/internal/jsonedit"
 )
 
+// Steps cost the engine memory, and its scripts have limits on loops and depth.
+const (
+	maxStepBytes = 1 << 20
+	maxStepDepth = 64
+)
+
 // ingestNames are the top-level keys that a pipeline takes for its own.
 var ingestNames = []string{
 	"_index", "_type", "_id", "_routing", "_version", "_version_type", "_if_seq_no", "_if_primary_term",
@@ -30,7 +36,7 @@ type repairs struct {
 
 // planRepairs finds what a document needs when a pipeline parses it and writes it again. Only spaces, the spelling of
 // escapes and the order of keys may change; with keepOrder, only that of the top-level keys. The fields in ours do
-// not count. It is not ok if no repair would do.
+// not count. It is not ok if no repair would do, or too many are needed.
 func planRepairs(source []byte, ours []string, keepOrder bool) (_ repairs, ok bool) {
 	// The decoder is strict, so comments and broken Unicode fail.
 	p := planner{dec: jsontext.NewDecoder(bytes.NewBuffer(source)), ours: ours, keepOrder: keepOrder}
@@ -40,7 +46,7 @@ func planRepairs(source []byte, ours []string, keepOrder bool) (_ repairs, ok bo
 	if _, err := p.dec.ReadToken(); err != io.EOF || !p.needed {
 		return repairs{}, err == io.EOF
 	}
-	return p.repairs, true
+	return p.repairs, len(p.steps) <= maxStepBytes && !p.tooDeep
 }
 
 type planner struct {
@@ -49,7 +55,7 @@ type planner struct {
 	ours      []string
 	keepOrder bool
 	// needed means that there are steps for more than the blanks.
-	needed bool
+	needed, tooDeep bool
 }
 
 // value adds the steps of the next value, if it needs any.
@@ -110,7 +116,7 @@ func (p *planner) members(named bool) (ok bool) {
 		}
 	}
 	if len(p.steps) > start {
-		p.steps[start] = '['
+		p.steps[start], p.tooDeep = '[', p.tooDeep || p.dec.StackDepth() > maxStepDepth
 		p.steps = append(p.steps, ']')
 	}
 	_, err := p.dec.ReadToken()

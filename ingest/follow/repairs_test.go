@@ -27,6 +27,9 @@ func TestPlanRepairs(t *testing.T) {
 		{`{"ours":{"~a":1e-05},"b":{"ours":1.10,"_id":1}}`, false, `["b",["ours","1.10"]]`},
 		{`{"a":12345678901234567890}`, false, none},
 		{`{"a":12345678901234567890,"b":1.10}`, false, `["a","12345678901234567890","b","1.10"]`},
+		{`{"a":` + strings.Repeat("[", 100) + "1.5" + strings.Repeat("]", 100) + "}", false, none},
+		{`{"a":` + strings.Repeat("[", 100) + "1.10" + strings.Repeat("]", 100) + "}", false, impossible},
+		{`{"a":[` + strings.Repeat("1.10,", 100_000) + "1]}", false, impossible},
 		{`{"a":1e2}`, false, impossible},
 		{`{"a":[1e-05]}`, false, impossible},
 		{`{"a":0.0000001}`, false, impossible},
@@ -40,7 +43,7 @@ func TestPlanRepairs(t *testing.T) {
 	} {
 		repairs, ok := planRepairs([]byte(c.source), []string{"ours"}, c.keepOrder)
 		if got := string(repairs.steps); ok == (c.want == impossible) || ok && got != c.want {
-			t.Errorf("%s: got %s, %v; want %s", c.source, got, ok, c.want)
+			t.Errorf("%.80s: got %.80s, %v; want %s", c.source, got, ok, c.want)
 		}
 	}
 }
@@ -93,6 +96,27 @@ func TestNumbersKeepTheirDigitsInThePipelines(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLargestRepairsAreWithinTheEngineLimits(t *testing.T) {
+	x := onOpenSearch(t)
+	x.create("", `,"n":{"enabled":false}`)
+	values := []string{
+		"[" + strings.Repeat("1.10,", 80_000) + "1]",
+		strings.Repeat(`{"a":`, maxStepDepth-1) + "1.10" + strings.Repeat("}", maxStepDepth-1),
+	}
+	for i, value := range values {
+		x.do(http.MethodPut, fmt.Sprint("/_doc/", i), `{"text":"numbers","n":`+value+`}`)
+	}
+	x.enable(x.index, x.plan())
+	x.forbidVersionedForm()
+	x.backfill()
+	x.wantStatus(2, 0, 0)
+	for i, value := range values {
+		if !bytes.Contains(x.get(strconv.Itoa(i), "").Source, []byte(value)) {
+			t.Errorf("document %d has changed", i)
+		}
+	}
 }
 
 func TestTextInAnObjectKeepsItsOrder(t *testing.T) {

@@ -32,7 +32,11 @@ const (
 	conditional
 )
 
-const bulkBytes = 5 << 20
+const (
+	bulkBytes = 5 << 20
+	// actionBytes is about what a bulk needs for a document beside its id and source.
+	actionBytes = 160
+)
 
 // A rewrite is one document's new source and, once sent, what became of it.
 type rewrite struct {
@@ -46,6 +50,8 @@ type rewrite struct {
 	written   *item
 	rejection string
 }
+
+func (r *rewrite) size() int { return len(r.next) + len(r.repairs.steps) + len(r.ID) + actionBytes }
 
 // A writer rewrites documents of one shard.
 type writer struct {
@@ -85,14 +91,16 @@ func (w writer) choose(r *rewrite, source *jsonedit.Object) {
 	}
 }
 
-// holds reports whether a document would have to wait for the end of a hold.
-func (w writer) holds(d *document, source *jsonedit.Object) bool {
-	if !w.held {
+// needsVersioned reports whether a hold would keep a document waiting.
+func (w writer) needsVersioned(d *document) bool {
+	source, err := jsonedit.Parse(d.Source)
+	if err != nil {
 		return false
 	}
 	r := &rewrite{document: d, next: d.Source}
+	w.held = false
 	w.choose(r, source)
-	return r.rejection == heldReason
+	return r.form == versioned
 }
 
 // forgetsDeletes reports whether a deleted document's version may be gone before our write arrives.
@@ -115,9 +123,9 @@ func (w writer) write(ctx context.Context, rewrites []*rewrite) error {
 		}
 	}
 	for len(bulk) > 0 {
-		n, size := 1, len(bulk[0].next)
-		for ; n < len(bulk) && size+len(bulk[n].next) <= bulkBytes; n++ {
-			size += len(bulk[n].next)
+		n, size := 1, bulk[0].size()
+		for ; n < len(bulk) && size+bulk[n].size() <= bulkBytes; n++ {
+			size += bulk[n].size()
 		}
 		if err := w.writeBulk(ctx, bulk[:n]); err != nil {
 			return err
@@ -128,8 +136,11 @@ func (w writer) write(ctx context.Context, rewrites []*rewrite) error {
 }
 
 func (w writer) writeBulk(ctx context.Context, rewrites []*rewrite) error {
-	var body []byte
-	actions := len(rewrites)
+	size := 0
+	for _, r := range rewrites {
+		size += r.size()
+	}
+	body, actions := make([]byte, 0, size), len(rewrites)
 	for _, r := range rewrites {
 		switch r.form {
 		case piped, repaired:

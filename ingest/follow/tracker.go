@@ -30,9 +30,8 @@ type tracker struct {
 	running   int
 	// aliases are those that the checkpoint remembers.
 	aliases []string
-	// contest is the checkpoint's. contested means that it has yet to hear of a write that a batch saw.
-	contest   contest
-	contested bool
+	// contest is the checkpoint's.
+	contest contest
 	// holding means that some of the rejected documents only wait for the end of a hold.
 	holding bool
 
@@ -110,9 +109,7 @@ func (t *tracker) save(ctx context.Context, change func(*checkpoint) error) erro
 				c.revise(t.keys, s.stats, s.unsaved.with)
 			}
 		}
-		if c.remember(aliasesOf(t.index)); t.contested {
-			c.Contest = c.Contest.after(time.Now())
-		}
+		c.remember(aliasesOf(t.index))
 		return change(c)
 	})
 	if err != nil {
@@ -121,7 +118,7 @@ func (t *tracker) save(ctx context.Context, change func(*checkpoint) error) erro
 	for _, s := range t.shards {
 		s.unsaved = nil
 	}
-	t.savedAt, t.contested = time.Now(), false
+	t.savedAt = time.Now()
 	t.learn(c)
 	return nil
 }
@@ -151,7 +148,7 @@ func (t *tracker) step(ctx context.Context, s *shard) (*batch, error) {
 		return nil, err
 	}
 	b := &batch{reader: t.reader(s), tracker: t, state: s, view: s.view, sure: s.sure, ledger: t.ledger, live: live}
-	b.held = t.contested || t.contest.left(time.Now()) > 0
+	b.held = t.contest.left(time.Now()) > 0
 	if err := t.read(ctx, b); err != nil {
 		return nil, err
 	}
@@ -212,7 +209,7 @@ func (t *tracker) sort(b *batch, w writer, d *document) {
 	case b.state.written.has(d.SeqNo) && slices.ContainsFunc(v.defects, func(d defect) bool { return !d.hollow }):
 		// Trying again would go on for ever.
 		b.rejected = append(b.rejected, Rejection{d.ID, "it is still not current after our rewrite", b.shard.number, d.SeqNo})
-	case err == nil && w.holds(d, v.source): // encoding it would be in vain
+	case err == nil && w.held && w.needsVersioned(d): // encoding it would be in vain
 		b.rejected = append(b.rejected, Rejection{d.ID, heldReason, b.shard.number, d.SeqNo})
 	default:
 		b.suspects, b.bytes = append(b.suspects, d), b.bytes+len(d.Source)
@@ -249,7 +246,7 @@ func (t *tracker) claim(ctx context.Context, b *batch) error {
 func (t *tracker) conclude(ctx context.Context, b *batch) (rewritten int, err error) {
 	s := b.state
 	t.running--
-	s.busy, t.contested = s.busy.without(b.spans), t.contested || b.contested
+	s.busy = s.busy.without(b.spans)
 	var written []int64
 	for _, r := range b.rewrites {
 		switch {

@@ -23,7 +23,7 @@ func (t *tracker) upkeep(ctx context.Context) error {
 			return err
 		}
 	}
-	waiting, retry := false, time.Since(t.retriedAt) > retryInterval && !t.holding
+	waiting, retry := t.holding, time.Since(t.retriedAt) > retryInterval
 	if t.holding && t.contest.left(time.Now()) == 0 {
 		retry, t.holding, t.rested = true, false, false
 	}
