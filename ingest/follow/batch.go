@@ -39,7 +39,7 @@ type batch struct {
 	ledger   *ledger
 	// live means that the page holds a shard's latest changes, and no backlog.
 	live bool
-	// held is the writer's. contested means that the batch has seen a write that calls for a hold, and said so.
+	// held means that the versioned form must wait. contested means that this batch has called for that.
 	held, contested bool
 
 	// weights holds each field's stored map, by text.
@@ -167,7 +167,6 @@ func (f *Follower) rewrite(ctx context.Context, b *batch) error {
 	if err := f.watch(ctx, b, documents); err != nil {
 		return err
 	}
-	w.held = b.held
 	for _, d := range documents {
 		if r := b.splice(w, d); r != nil {
 			b.rewrites = append(b.rewrites, r)
@@ -218,8 +217,11 @@ func (b *batch) splice(w writer, d *document) *rewrite {
 	}
 	// A retired field would go stale unnoticed, and dropping it now costs nothing.
 	r := &rewrite{document: d, next: v.source.With(append(v.unwanted, b.retiredIn(v.source)...), add...)}
-	if w.choose(r, v.source); r.rejection == heldReason && d.newer {
-		return nil // it has its own turn
+	if w.choose(r, v.source); r.form == versioned && b.held {
+		if d.newer {
+			return nil // it has its own turn
+		}
+		r.rejection = heldReason
 	}
 	return r
 }

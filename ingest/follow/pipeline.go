@@ -138,9 +138,7 @@ func (p *prober) probe(ctx context.Context, through pipeline) error {
 		return installErr
 	}
 	r := &rewrite{document: &document{ID: "probe-" + rand.Text(), Version: 7}, next: []byte(through.sample)}
-	if through.first != "" {
-		r.repairs, _ = planRepairs(r.next, nil, true)
-	}
+	r.repairs, _ = planRepairs(r.next, nil, true)
 	path := cluster.Path(state, "_doc", r.ID)
 	if err := client.JSON(ctx, http.MethodPut, path+"?version=7&version_type=external", r.next, r.document); err != nil {
 		return err

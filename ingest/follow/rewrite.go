@@ -58,8 +58,6 @@ type writer struct {
 	reader
 	// pipes are the forms whose pipeline works.
 	pipes map[form]bool
-	// held means that the versioned form must not be used for now.
-	held bool
 }
 
 // choose picks the safest form for a document.
@@ -84,8 +82,6 @@ func (w writer) choose(r *rewrite, source *jsonedit.Object) {
 		r.form, r.repairs = repaired, needs
 	case w.forgetsDeletes():
 		r.form = conditional
-	case w.held:
-		r.rejection = heldReason
 	default:
 		r.form = versioned
 	}
@@ -98,7 +94,6 @@ func (w writer) needsVersioned(d *document) bool {
 		return false
 	}
 	r := &rewrite{document: d, next: d.Source}
-	w.held = false
 	w.choose(r, source)
 	return r.form == versioned
 }
@@ -246,7 +241,7 @@ func (w writer) undo(ctx context.Context, d *document, displaced []byte, ours it
 func (r *rewrite) refused(err error) error {
 	switch status := cluster.StatusOf(err); {
 	case status == http.StatusConflict:
-	case r.form <= repaired && strings.Contains(err.Error(), "pipeline with id ["+pipelines[r.form].id+"]"):
+	case (r.form == piped || r.form == repaired) && strings.Contains(err.Error(), "pipeline with id ["+pipelines[r.form].id+"]"):
 		return errPipelineGone
 	case status == 0 || overloaded(status) || lasting(err) || unavailable(err):
 		return fmt.Errorf("rewrite documents: %w", err)

@@ -327,6 +327,13 @@ func TestDefaultPipelineDoesNotRunAgain(t *testing.T) {
 	x.do(http.MethodPut, "/_doc/repaired?pipeline=_none", `{"text":"heart again","p":1.10}`)
 	x.do(http.MethodPut, "/_doc/versioned?pipeline=_none", `{"text":"heart again","p":1e2}`)
 	x.backfill()
+	const lines = "{\"text\":\"heart again\",\n\"p\":1e2}"
+	x.do(http.MethodPut, "/_settings", `{"gc_deletes":"0s"}`)
+	x.do(http.MethodPut, "/_doc/alone?pipeline=_none", lines)
+	x.backfill()
+	if rest := x.wantFresh(x.get("alone", "").Source, x.field()); string(rest) != lines {
+		t.Errorf("the conditional form made %q of %q", rest, lines)
+	}
 	for _, d := range x.all(x.index) {
 		if !bytes.Contains(x.wantFresh(d.Source, x.field()), []byte(`"heart again"`)) {
 			t.Errorf("%s: %s", d.ID, d.Source)

@@ -173,8 +173,8 @@ func (t *tracker) read(ctx context.Context, b *batch) (err error) {
 	if b.page, err = b.list(ctx, open, &s.pager); err != nil {
 		return err
 	}
-	w := writer{reader: b.reader, held: b.held}
-	if w.held {
+	w := writer{reader: b.reader}
+	if b.held {
 		if w.pipes, err = t.f.prober.usable(ctx); err != nil {
 			return err
 		}
@@ -209,7 +209,7 @@ func (t *tracker) sort(b *batch, w writer, d *document) {
 	case b.state.written.has(d.SeqNo) && slices.ContainsFunc(v.defects, func(d defect) bool { return !d.hollow }):
 		// Trying again would go on for ever.
 		b.rejected = append(b.rejected, Rejection{d.ID, "it is still not current after our rewrite", b.shard.number, d.SeqNo})
-	case err == nil && w.held && w.needsVersioned(d): // encoding it would be in vain
+	case err == nil && b.held && w.needsVersioned(d): // encoding it would be in vain
 		b.rejected = append(b.rejected, Rejection{d.ID, heldReason, b.shard.number, d.SeqNo})
 	default:
 		b.suspects, b.bytes = append(b.suspects, d), b.bytes+len(d.Source)

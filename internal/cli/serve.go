@@ -31,7 +31,7 @@ func newServeCommand(app *App) *cobra.Command {
 	flags.StringVar(&s.TLSCert, "tls-cert", s.TLSCert, "PEM file of the listener's certificate")
 	flags.StringVar(&s.TLSKey, "tls-key", s.TLSKey, "PEM file of its key")
 	flags.BoolVar(&s.Follow, "follow", s.Follow, "encode what is missing or stale in the enabled indices")
-	flags.DurationVar(&s.EncodeBudget, "encode-budget", s.EncodeBudget, "how long one write may wait for the model")
+	flags.DurationVar(&s.EncodeBudget, "encode-budget", s.EncodeBudget, "how long one write may be delayed for its weights")
 	flags.Int64Var(&s.MaxBodyMB, "max-body-mb", s.MaxBodyMB, "the largest request body, also once decompressed")
 	flags.Int64Var(&s.MaxInFlightMB, "max-in-flight-mb", s.MaxInFlightMB, "the most request bytes held at once; past it, 429")
 	return command

@@ -38,7 +38,7 @@ type Options struct {
 	Token string
 	// Exposed says that the listener can be reached from beyond loopback.
 	Exposed bool
-	// EncodeBudget is how long one write may wait for the model.
+	// EncodeBudget is how long one write may be delayed for its weights.
 	EncodeBudget time.Duration
 	// MaxBody bounds one request body, also once decompressed; MaxInFlight bounds all that are held at once.
 	MaxBody, MaxInFlight int64
